@@ -1,0 +1,25 @@
+"""The errors that mpctensor raises besides NumPy's own."""
+
+
+class RangeError(ArithmeticError):
+    """A value left the range of its dtype."""
+
+
+class DomainError(RangeError):
+    """An integer or boolean result depends on an element that has no finite value."""
+
+
+class PartyError(RuntimeError):
+    """A party is down or refused the job."""
+
+    def __init__(self, party: int, problem: str) -> None:
+        super().__init__(party, problem)
+        self.party = party
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"party{self.party} {self.problem}"
+
+
+class AccessError(PermissionError):
+    """The caller may not do that."""
