@@ -47,7 +47,7 @@ class Table:
     """Columns of integers. The number of rows is a power of two from 32 to 256."""
 
     def __init__(self, columns: Sequence[Sequence[int]]) -> None:
-        self.rows = len(columns[0])
+        self.rows, self.columns = len(columns[0]), len(columns)
         self._subset_sums = [[self._tabulate(limb) for limb in self._limbs(column)] for column in columns]
 
     @staticmethod

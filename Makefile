@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Impctensor/transport=protos mpctensor/transport/wire.proto
+
+.PHONY: demo test lint protos bench
+
+demo: .venv/installed
+	$(BIN)/mpctensor demo
+
+test: .venv/installed-test
+	$(BIN)/pytest -q
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	out=$$(mktemp -d) && $(PROTOC) --python_out=$$out --pyi_out=$$out && \
+	  for file in wire_pb2.py wire_pb2.pyi; do diff $$out/mpctensor/transport/$$file mpctensor/transport/$$file || exit 1; done
+
+protos: .venv/installed-dev
+	$(PROTOC) --python_out=. --pyi_out=.
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.compare
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Sessions: running graphs on three parties, or in plaintext."""

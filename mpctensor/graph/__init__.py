@@ -1,0 +1,1 @@
+"""The program: dtypes, primitives with their shape rules and NumPy meaning, and the lazy graph."""

@@ -1,0 +1,66 @@
+"""From users' values to leaves of the graph."""
+
+from typing import Any
+
+import numpy as np
+
+from mpctensor.client.session import current
+from mpctensor.errors import RangeError
+from mpctensor.graph import node
+from mpctensor.graph.kinds import FLOAT32, INT, Kind, kind_of
+from mpctensor.graph.node import Node, check_size
+from mpctensor.graph.primitives import Type
+from mpctensor.graph.special import Array
+from mpctensor.ops import core
+from mpctensor.tensor import RttTensor
+
+
+def _position(flags: Array) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
+
+
+def _copy_of(value: Any, dtype: Any) -> tuple[Array, Kind]:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError("a masked array has no value where it is masked; call .filled(value) first")
+    if hasattr(value, "toarray"):
+        check_size(value.shape)
+        value = value.toarray()
+    array = np.asarray(value)
+    check_size(array.shape)
+    own = kind_of(array.dtype)
+    kind = own if dtype is None else kind_of(dtype)
+    if kind is INT and (own.is_float or array.dtype == np.uint64) and not (fits := np.abs(array) < 2**63).all():
+        raise RangeError(f"the element at {_position(~fits)} does not fit int64")
+    with np.errstate(over="ignore"):
+        return np.array(array, kind.dtype, order="C"), kind
+
+
+def secret_node(value: Any, dtype: Any) -> Node:
+    if isinstance(value, RttTensor):
+        return (value if dtype is None else core.cast(value, kind_of(dtype))).node
+    session = current()
+    array, kind = _copy_of(value, dtype)
+    # Messages give the position and never the value.
+    if kind.is_float and array.size and not max(array.max(), -array.min()) <= 2.0**kind.limit:
+        if not np.isfinite(array).all():
+            raise ValueError(f"the element at {_position(~np.isfinite(array))} is NaN or infinite")
+        if session.is_secure:
+            advice = "use float64" if kind is FLOAT32 else "scale the data down"
+            position = _position(np.abs(array) > 2.0**kind.limit)
+            raise RangeError(f"the element at {position} is beyond {2.0**kind.limit:.2g}, the most for {kind}; {advice}")
+    leaf = Node("input", Type(array.shape, kind), value=array)
+    leaf.session = session
+    session.backlog += array.nbytes
+    return leaf
+
+
+def convert_to_rtttensor(value: Any, dtype: Any = None) -> RttTensor:
+    """Secret-share an array-like, as `RttTensor(value)` does."""
+    return RttTensor(value, dtype)
+
+
+def public(value: Any, dtype: Any = None) -> RttTensor:
+    """A tensor that the parties may see. Ops with it cost less than with a secret."""
+    if isinstance(value, RttTensor) and not value.is_public:
+        raise TypeError("mt.public would reveal a secret tensor; use mt.public(x.reveal()) if that is meant")
+    return RttTensor(node.public(*_copy_of(value.reveal() if isinstance(value, RttTensor) else value, dtype)))

@@ -1,0 +1,116 @@
+"""`x[key]` and `x[key] = value`, by NumPy's rules."""
+
+import operator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from mpctensor.graph.kinds import BOOL, INT
+from mpctensor.ops.core import cast, constant, kind, known, lift, unify
+from mpctensor.ops.elementwise import where
+from mpctensor.ops.indexed import as_index, checked_index, gather, overwrite
+from mpctensor.ops.shapes import broadcast_to, moveaxis, reshaped, sliced, transposed
+from mpctensor.tensor import RttTensor
+
+
+def _is_secret_mask(item: Any) -> bool:
+    return isinstance(item, RttTensor) and kind(item) is BOOL and not item.is_public
+
+
+def _item(item: Any) -> Any:
+    """None, an ellipsis, a slice, an int, a NumPy mask or a tensor of indices."""
+    if item is None or item is Ellipsis or type(item) in (int, slice):
+        return item
+    if _is_secret_mask(item):
+        raise TypeError("a secret mask as an index would reveal how many elements it picks; use np.where(mask, x, y)")
+    if isinstance(item, np.integer):
+        return operator.index(item)
+    if not isinstance(item, RttTensor) or item.is_public:
+        item = np.asarray(known(item, "an index"))
+        if item.dtype == bool:
+            return item
+    return as_index(item)
+
+
+def _axes_used(item: Any) -> int:
+    return item.ndim if isinstance(item, np.ndarray) else int(item is not None and item is not Ellipsis)
+
+
+def _select(x: RttTensor, key: tuple[Any, ...]) -> RttTensor:
+    spare = x.ndim - sum(map(_axes_used, key))
+    ellipses = sum(item is Ellipsis for item in key)
+    if spare < 0 or ellipses > 1:
+        raise IndexError(f"too many indices for {x.ndim} axes" if spare < 0 else "an index can have only one ellipsis")
+    advanced = any(isinstance(item, np.ndarray | RttTensor) for item in key)
+    slices: list[slice] = []
+    shape: list[int] = []
+    indices: dict[int, RttTensor] = {}
+    places = []
+    for place, item in enumerate(key if ellipses else (*key, ...)):
+        lengths = x.shape[len(slices) : len(slices) + (spare if item is Ellipsis else _axes_used(item))]
+        if isinstance(item, slice):
+            slices.append(item)
+            shape.append(len(range(lengths[0])[item]))
+        elif isinstance(item, int) and not advanced:
+            if not -lengths[0] <= item < lengths[0]:
+                raise IndexError(f"index {item} is out of bounds for axis {len(slices)} with size {lengths[0]}")
+            slices.append(slice(item, item + 1 or None))
+        else:
+            slices += [slice(None)] * len(lengths)
+            if isinstance(item, np.ndarray):
+                if item.shape != lengths:
+                    raise IndexError(f"a mask of shape {item.shape} does not match axes of lengths {lengths}")
+                item, lengths = np.flatnonzero(item), (item.size,)
+            if item is not None and item is not Ellipsis:
+                indices[len(shape)] = checked_index(as_index(item), lengths[0])
+                places.append(place)
+            shape += [1] if item is None else lengths
+    x = reshaped(sliced(x, slices), shape)
+    return _gathered(x, indices, adjacent=places[-1] - places[0] < len(places)) if indices else x
+
+
+def _gathered(x: RttTensor, indices: dict[int, RttTensor], adjacent: bool) -> RttTensor:
+    """Index several axes at once, as one flat axis."""
+    try:
+        np.broadcast_shapes(*[index.shape for index in indices.values()])
+    except ValueError:
+        raise IndexError(f"index shapes {[i.shape for i in indices.values()]} cannot be broadcast together") from None
+    first, *others = indices
+    flat = indices[first]
+    for axis in others:
+        flat = flat * x.shape[axis] + indices[axis]
+    if not others and adjacent:
+        return gather(x, flat, first)
+    rest = [axis for axis in range(x.ndim) if axis not in indices]
+    rows = reshaped(transposed(x, [*indices, *rest]), (prod(x.shape[i] for i in indices), *(x.shape[i] for i in rest)))
+    result = gather(rows, flat, 0)
+    return moveaxis(result, range(flat.ndim), range(first, first + flat.ndim)) if adjacent else result
+
+
+def _items(key: Any) -> tuple[Any, ...]:
+    return tuple(map(_item, key if isinstance(key, tuple) else (key,)))
+
+
+def get(x: RttTensor, key: Any) -> RttTensor:
+    key = _items(key)
+    is_element = len(key) == x.ndim and all(type(item) is int for item in key)
+    if is_element or any(isinstance(item, np.ndarray | RttTensor) for item in key):
+        return _select(x, key).copy()
+    return x.view(lambda base: _select(base, key), lambda base, value: replaced(base, key, value))
+
+
+def replaced(x: RttTensor, key: Any, value: Any) -> RttTensor:
+    """A copy of `x` after `x[key] = value`."""
+    value = cast(unify(x, value)[1] if type(value) in (int, float, bool) else lift(value), kind(x))
+    if _is_secret_mask(key):
+        if key.shape != x.shape[: key.ndim]:
+            raise IndexError(f"a mask of shape {key.shape} does not match shape {x.shape}")
+        if value.ndim <= x.ndim - key.ndim:
+            return where(reshaped(key, key.shape + (1,) * (x.ndim - key.ndim)), broadcast_to(value, x.shape), x)
+    places = _select(constant(np.arange(x.size).reshape(x.shape), INT), _items(key))
+    extra = value.ndim - places.ndim
+    if extra > 0 and value.shape[:extra] == (1,) * extra:
+        value = reshaped(value, value.shape[extra:])
+    flat = (reshaped(z, (z.size,)) for z in (x, places, broadcast_to(value, places.shape)))
+    return reshaped(overwrite(*flat), x.shape)

@@ -1,0 +1,126 @@
+"""Products, truncation and changes of ring. Costs are per element, for all parties together."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mpctensor.protocol.party import Party
+from mpctensor.protocol.shares import Shared, Summand, elementwise
+from mpctensor.ring import arithmetic as ring
+from mpctensor.ring.fused import Word, fused
+from mpctensor.ring.words import Words, flat, word_dtype
+
+Bilinear = Callable[[Words, Words], Words]
+
+
+def doubled_product(p: Party, x: Shared, y: Shared, product: Bilinear = ring.multiply) -> Summand:
+    """Summands of `2xy` from one local product: `2xy = (m-2a)(m'-2a') + (m-2b)(m'-2b') - 2(a-b)(a'-b')`."""
+    part = product(x.term, y.term)
+    return Summand(part if p.role else ring.times(part, -2), min(x.bits, y.bits), three=True)
+
+
+def exact_product(p: Party, x: Shared, y: Shared, product: Bilinear = ring.multiply) -> Summand:
+    """Summands of `xy`, for integers that use the whole ring: `mm' - m(a'+b') - (a+b)m' + rr'`."""
+    m, n = x.view(), y.view()
+    if p.role == 0:
+        part = product(m, n)
+    else:
+        own = ring.subtract(n, y.pad) if p.role == 1 else ring.times(y.pad, -1)
+        part = ring.subtract(product(m, own), product(x.pad, n))
+    return Summand(part, min(x.bits, y.bits), three=True)
+
+
+async def to_view(p: Party, z: Summand) -> Words:
+    """P1 and P2 learn `z + r`, where only P0 knows `r`. One round, two words."""
+    view, _ = await p.mask(z.part, z.bits)
+    return ring.subtract(view, z.part) if p.role == 0 and z.three else view
+
+
+def from_view(p: Party, view: Words, bits: int, shift: int = 0) -> Shared:
+    """A share of `(m - r) / 2**shift`, in a ring `shift` bits smaller. No round, one word.
+
+    It rounds up or down with the probability that makes it unbiased, and never errs by a whole unit.
+    """
+    bits -= shift
+    view = ring.shift_right(flat(view), shift, out=word_dtype(bits)).reshape(view.shape) if shift else view
+    return Shared.from_view(view, p.split(view, bits), bits)
+
+
+@elementwise
+async def reshare(p: Party, z: Summand, shift: int = 0) -> Shared:
+    """Replicated shares from summands, truncated as by `from_view`. One round, two or three words."""
+    if z.three or shift:
+        return from_view(p, await to_view(p, z), z.bits, shift)
+    return Shared.from_view(*await p.mask(z.part, z.bits), z.bits)
+
+
+@fused
+def _top_bit_and_carry(term: Word, pad: Word, bits: Word) -> tuple[Word, Word]:
+    r = (term + 2 * pad).low(bits)
+    a, b = pad, term + pad
+    return r >> (bits - 1), (((a & b) ^ ((a ^ b) & ~r)) >> (bits - 1)) & 1
+
+
+@fused
+def _wrap_summand(term: Word, pad: Word, top_share: Word, bits: Word) -> Word:
+    lifted = term + 2 * pad + (1 << (bits - 2))
+    return top_share * (~(lifted >> (bits - 1)) & 1)
+
+
+@fused
+def _join(term: Word, pad: Word, high_term: Word, high_pad: Word, bits: Word, role: Word) -> tuple[Word, Word]:
+    # P0 extends b = term + pad, so its view is a + b as integers. The others extend m + offset.
+    holds_m = (role + 1) >> 1
+    offset = holds_m << (bits - 2)
+    low_pad = pad.low(bits)
+    low_view = (term + pad + pad * holds_m + offset).low(bits) - offset + low_pad * (1 - holds_m)
+    return low_view - 2 * low_pad + (high_term << bits), low_pad + (high_pad << bits)
+
+
+def join(p: Party, low: Shared, high: Shared) -> Shared:
+    """`low`, with each part read as an integer as `widen` describes, plus `high` above its top bit."""
+    bits = low.bits + high.bits
+    term, pad = _join(low.term, low.pad, high.term, high.pad, low.bits, p.role, out=word_dtype(bits))
+    return Shared(term, pad, bits)
+
+
+def carry_of_mask(x: Shared, bits: int) -> Words:
+    """At P0, whether `a + b` overflows the ring of `x`, as an element of the ring of `bits` bits."""
+    return np.asarray(_top_bit_and_carry(x.term, x.pad, x.bits, out=word_dtype(bits))[1])
+
+
+@elementwise
+async def widen(p: Party, x: Shared, bits: int) -> Shared:
+    """The same value in a larger ring, for `|x| < 2**(x.bits - 2)`. One round, four times the added bits.
+
+    With the offset `2**(x.bits - 2)` added to `m`, the difference `m - r` wraps exactly when the top bit
+    of `r` is 1 and that of `m` is 0. P0 splits its top bit, which makes the wrap linear for P1 and P2.
+    Whatever `x` is, the result is below `0.75 * 2**x.bits` in size.
+    """
+    added = bits - x.bits
+    dtype = word_dtype(added)
+    if p.role == 0:
+        top, part = _top_bit_and_carry(x.term, x.pad, x.bits, out=dtype)
+        p.split(top, added)
+    else:
+        part = _wrap_summand(x.term, x.pad, p.split(x.term, added), x.bits, out=dtype)
+    return join(p, x, from_view(p, await to_view(p, Summand(part, added, three=True)), added))
+
+
+async def to_ring(p: Party, x: Shared, bits: int) -> Shared:
+    return x.narrow(bits) if bits <= x.bits else await widen(p, x, bits)
+
+
+async def weigh(p: Party, summands: list[Words], weights: list[Words], bits: int) -> Summand:
+    """The sum of products of values that P1 and P2 share with weights that P0 knows.
+
+    The values are padded and traded, and P0 splits the weights. One round, three words a product.
+    """
+    views, _ = await p.mask(np.stack(summands), bits)
+    stacked = np.stack(weights)
+    shares = p.split(stacked, bits)
+    factors = shares if p.role else ring.times(stacked, -1)
+    total = ring.multiply(views[0], factors[0])
+    for view, factor in zip(views[1:], factors[1:], strict=True):
+        total = ring.add_product(total, view, factor)
+    return Summand(total, bits, three=True)

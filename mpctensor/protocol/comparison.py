@@ -1,0 +1,139 @@
+"""Signs, equality, leading bits and range checks: all compare `m`, at P1 and P2, with `r`, at P0."""
+
+import numpy as np
+
+from mpctensor.protocol.arithmetic import carry_of_mask, join, reshare
+from mpctensor.protocol.boolean import and_first_with_rest, bit_summand, reshare_packed
+from mpctensor.protocol.party import Party
+from mpctensor.protocol.shares import Bits, Shared, Summand, elementwise
+from mpctensor.ring import bitslice
+from mpctensor.ring.encoding import pack
+from mpctensor.ring.fused import Word, fused
+from mpctensor.ring.words import Words, constant, word_dtype
+
+
+@fused
+def _view_bits(term: Word, pad: Word, offset: Word, start: Word, bits: Word) -> Word:
+    return ((term + 2 * pad + offset) >> start).low(bits)
+
+
+def _field(p: Party, x: Shared, start: int, bits: int, offset: int = 0) -> Words:
+    """`bits` bits from `start` of the view of `x + offset`."""
+    assert start + bits <= x.bits
+    added = constant(offset if p.role else 0, x.bits)
+    return np.asarray(_view_bits(x.term, x.pad, added, start, bits, out=word_dtype(bits)))
+
+
+def _digit_bits(p: Party, words: int) -> int:
+    """Three-bit digits send the fewest bytes. Six-bit digits save a round, which matters more when small."""
+    return 6 if words <= (64 if p.distant else 8) else 3
+
+
+def _compare_digits(p: Party, planes: Words) -> tuple[Words, Words]:
+    """XOR shares of (less, equal) for each digit of `m` against `r`.
+
+    P0 splits a table of "my digit exceeds j", and P1 and P2 each index their share with their digit.
+    """
+    digit_bits = _digit_bits(p, planes.shape[1])
+    if p.role == 0:
+        unused = p.split_bits(bitslice.greater_tables(planes, digit_bits))[:, 0]
+        return unused, unused
+    tables = p.split_bits(np.empty(bitslice.table_shape(planes, digit_bits), planes.dtype))
+    return bitslice.index_tables(tables, planes, digit_bits, holds_ones=p.role == 1)
+
+
+def _pairs(rows: Words) -> tuple[Words, Words, Words]:
+    """The lower and the higher of each pair of neighbours, and the top row if it has no partner."""
+    end = len(rows) // 2 * 2
+    return rows[0:end:2], rows[1:end:2], rows[end:]
+
+
+async def _less(p: Party, planes: Words) -> Words:
+    """P1's and P2's XOR shares of `m < r`, by merging the digits' verdicts in a tree."""
+    less, equal = _compare_digits(p, planes)
+    while len(less) > 1:
+        (less_low, less_high, less_top), (equal_low, equal_high, equal_top) = _pairs(less), _pairs(equal)
+        last = len(less) == 2
+        products = await and_first_with_rest(p, np.array([equal_high, less_low, equal_low][: 3 - last]))
+        less = np.concatenate([less_high ^ products[0], less_top])
+        equal = np.concatenate([products[-1], equal_top])
+    return less
+
+
+def _unpacked(packed: Bits, count: int) -> Bits:
+    return packed.map(lambda planes: bitslice.from_planes(planes, count))
+
+
+@elementwise
+async def is_negative(p: Party, x: Shared, bits: int, ignored: int = 0) -> Bits:
+    """The sign of a value of `bits` signed bits. About `5 * bits` bits and `log2(bits / 3) + 1` rounds.
+
+    With `ignored` low bits it is cheaper, and may be false for `-2**ignored < x < 0`.
+    """
+    planes = bitslice.to_planes(_field(p, x, ignored, bits - ignored), bits - ignored)
+    borrow = await _less(p, planes[:-1])
+    part = (planes[-1:], borrow ^ planes[-1:], borrow)[p.role]
+    return _unpacked(await reshare_packed(p, part, three=True), x.size)
+
+
+@elementwise
+async def is_zero(p: Party, x: Shared, bits: int) -> Bits:
+    """Whether the low `bits` bits are all zero. About `4 * bits` bits and `log2(bits / 3) + 1` rounds."""
+    _, equal = _compare_digits(p, bitslice.to_planes(_field(p, x, 0, bits), bits))
+    while len(equal) > 1:
+        low, high, top = _pairs(equal)
+        equal = np.concatenate([(await and_first_with_rest(p, np.array([high, low])))[0], top])
+    return _unpacked(await reshare_packed(p, equal, three=False), x.size)
+
+
+@elementwise
+async def widen_exactly(p: Party, x: Shared, bits: int) -> Shared:
+    """`widen` for a signed value that may fill its ring: the wrap of `m - r` comes from a comparison."""
+    added, quarter = bits - x.bits, 1 << (x.bits - 2)
+    planes = bitslice.to_planes(_field(p, x, 0, x.bits, offset=2 * quarter), x.bits)
+    wrap = _unpacked(await reshare_packed(p, await _less(p, planes), three=False), x.size)
+    part = bit_summand(p, wrap, added).part
+    high = await reshare(p, Summand(part if p.role else carry_of_mask(x, added), added, three=True))
+    return join(p, x.plus(p, quarter), high).plus(p, -quarter)
+
+
+async def leading_position(p: Party, x: Shared, bits: int) -> Words:
+    """XOR views of `e` with `1/2 < x / 2**(e - 1) < 2`, or of 0 for zero, for flat `0 <= x < 2**(bits - 1)`.
+
+    No carries are computed. Above the leading bit of `m - r`, the two differ in a bit exactly when the
+    bit below borrows, so the first bit that breaks this rule is within one place of it. A tree then
+    finds that bit's index. About `9 * bits` bits and `log2(bits) + 1` rounds.
+    """
+    m = bitslice.to_planes(_field(p, x, 0, bits), bits)
+    r = p.split_bits(m)
+    # One row for each position. Its first column says "found here", and the others where.
+    rows = np.zeros((bits + 1, 1, m.shape[1]), m.dtype)
+    rows[1:, 0] = r ^ m if p.role == 1 else r
+    rows[2:, 0] ^= (~m & r)[:-1]
+    while len(rows) > 1:
+        low, high, top = _pairs(rows)
+        found = high[:, :1]
+        stack = np.concatenate([found, low[:, :1], (low ^ high)[:, 1:]], axis=1)
+        merged = low ^ (await and_first_with_rest(p, stack.swapaxes(0, 1))).swapaxes(0, 1)
+        merged[:, :1] ^= found
+        top = np.concatenate([top, np.zeros_like(top[:, :1])], axis=1)
+        rows = np.concatenate([np.concatenate([merged, found], axis=1), top])
+    return bitslice.from_planes((await reshare_packed(p, rows[0, 1:], three=False)).view, x.size)
+
+
+@fused
+def _broken_rule(m: Word, r: Word, is_first: Word, bits: Word) -> Word:
+    return (((m * is_first) ^ r ^ ((~m & r) << 1)) >> 1).low(bits - 1)
+
+
+@elementwise
+async def expect_small(p: Party, x: Shared, size: int) -> None:
+    """A check that passes if `|x| <= 2**size` and fails if `|x| >= 3 * 2**size`. No round.
+
+    It is the rule of `leading_position`, on the bits above `size` only. P0 splits those bits of `r`,
+    and P1 and P2 get XOR shares of a word that is zero exactly when the check passes.
+    """
+    bits = x.bits - size - 1
+    view = _field(p, x, size + 1, bits, offset=1 << size)
+    r = p.split_bits(view, bits)
+    p.expect_same(pack(_broken_rule(view, r, int(p.role == 1), bits), bits) if p.role else r)

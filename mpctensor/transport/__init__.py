@@ -1,0 +1,1 @@
+"""gRPC with mutual TLS: certificates, the cluster file, and byte streams over calls."""

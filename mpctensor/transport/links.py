@@ -1,0 +1,129 @@
+"""The links between the parties for one client's line of jobs.
+
+Each party pulls from the other two. What it sends waits in an outbox, which the peer's call drains on a
+thread of its own, so parties that send before they receive cannot deadlock.
+"""
+
+from collections.abc import Iterator
+from queue import SimpleQueue
+from threading import Lock, Semaphore
+
+import grpc
+
+from mpctensor.ring.words import Words
+from mpctensor.transport import rpc, wire_pb2
+from mpctensor.transport.cluster import Cluster, Credentials
+from mpctensor.transport.streams import Reader, frames
+
+# How far P0, which rarely waits for anyone, may run ahead.
+_FRAMES_AHEAD = 48
+_FLUSH_BYTES = 1 << 18
+
+
+class LostPeer(Exception):
+    def __init__(self, peer: int) -> None:
+        self.peer = peer
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.closed = False
+        self.room = Semaphore(_FRAMES_AHEAD)
+        self.limited = False
+        self._frames: SimpleQueue[bytes | None] = SimpleQueue()
+        self.put = self._frames.put
+
+    def drain(self) -> Iterator[bytes]:
+        for frame in iter(self._frames.get, None):
+            yield frame
+            if self.limited:
+                self.room.release()
+
+    def close(self) -> None:
+        self.closed = True
+        self.put(None)
+        self.room.release()
+
+
+class Switchboard:
+    """Pairs each outbox with the peer's call for it, whichever comes first."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._outboxes: dict[tuple[str, bytes, int], Outbox] = {}
+
+    def outbox(self, client: str, line: bytes, peer: int) -> Outbox:
+        with self._lock:
+            return self._outboxes.setdefault((client, line, peer), Outbox())
+
+    def hang_up(self, client: str, line: bytes, peer: int) -> None:
+        with self._lock:
+            outbox = self._outboxes.pop((client, line, peer), None)
+        if outbox is not None:
+            outbox.close()
+
+
+class Links:
+    """The `Network` of a party."""
+
+    def __init__(
+        self, role: int, cluster: Cluster, credentials: Credentials, switchboard: Switchboard, client: str, line: bytes
+    ) -> None:
+        self.peers = [peer for peer in range(3) if peer != role]
+        self._switchboard, self._name = switchboard, (client, line)
+        request = wire_pb2.Link(client=client, line=line).SerializeToString()
+        self._channels = [rpc.open_channel(cluster, peer, credentials) for peer in self.peers]
+        self._calls = [channel.unary_stream(rpc.method("Link"))(request) for channel in self._channels]
+        self._readers = {peer: Reader(self._pull(call)) for peer, call in zip(self.peers, self._calls, strict=True)}
+        self._outboxes = {peer: switchboard.outbox(client, line, peer) for peer in self.peers}
+        for outbox in self._outboxes.values():
+            outbox.limited = role == 0
+        self._pending: dict[int, list[Words]] = {peer: [] for peer in self.peers}
+        self._pending_bytes = 0
+
+    def _pull(self, call: Iterator[bytes]) -> Iterator[bytes]:
+        while True:
+            self.flush()
+            frame = next(call, None)
+            if frame is None:
+                return
+            yield frame
+
+    def send(self, peer: int, raw: Words) -> None:
+        self._pending[peer].append(raw)
+        self._pending_bytes += raw.size
+        if self._pending_bytes >= _FLUSH_BYTES:
+            self.flush()
+
+    def receive(self, peer: int, size: int) -> Words:
+        try:
+            return self._readers[peer].read(size)
+        except (grpc.RpcError, EOFError):
+            raise LostPeer(peer) from None
+
+    def flush(self) -> None:
+        queued = []
+        for peer, outbox in self._outboxes.items():
+            if outbox.closed:
+                raise LostPeer(peer)
+            if self._pending[peer]:
+                for frame in frames(self._pending[peer]):
+                    outbox.put(frame)
+                    queued.append(outbox)
+                self._pending[peer].clear()
+        self._pending_bytes = 0
+        # Wait only once everything is on its way, since the slow peer may be waiting for the other.
+        for outbox in queued:
+            if outbox.limited and not outbox.closed:
+                outbox.room.acquire()
+
+    def interrupt(self) -> None:
+        """Make the job's next send or receive fail. Any thread may call this."""
+        for peer, call in zip(self.peers, self._calls, strict=True):
+            self._switchboard.hang_up(*self._name, peer)
+            call.cancel()
+
+    def close(self) -> None:
+        self.interrupt()
+        for channel in self._channels:
+            channel.close()

@@ -1,0 +1,65 @@
+"""Byte streams over the frames of a gRPC call."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+
+from mpctensor.ring.words import Words
+from mpctensor.transport.rpc import FRAME_BYTES
+
+M = TypeVar("M", bound=Message)
+MAX_MESSAGE_BYTES = 64 << 20
+
+
+class Reader:
+    def __init__(self, frames: Iterator[bytes]) -> None:
+        self._frames = frames
+        self._rest = memoryview(b"")
+
+    def read(self, size: int) -> Words:
+        """The next `size` bytes, as a new array. Raises EOFError if the stream ends first."""
+        out = np.empty(size, np.uint8)
+        target = out.data
+        while len(target) > len(self._rest):
+            target[: len(self._rest)] = self._rest
+            target = target[len(self._rest) :]
+            frame = next(self._frames, None)
+            if frame is None:
+                raise EOFError("the stream ended early")
+            self._rest = memoryview(frame)
+        target[:], self._rest = self._rest[: len(target)], self._rest[len(target) :]
+        return out
+
+    def read_message(self, kind: type[M]) -> M:
+        size = int.from_bytes(self.read(4).data, "little")
+        if size > MAX_MESSAGE_BYTES:
+            raise ValueError(f"a message of {size} bytes is past the limit of {MAX_MESSAGE_BYTES}")
+        return parse(kind, self.read(size).tobytes())
+
+
+def parse(kind: type[M], data: bytes) -> M:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise ValueError(f"malformed {kind.__name__} message") from None
+
+
+def delimited(message: Message) -> bytes:
+    data = message.SerializeToString()
+    return len(data).to_bytes(4, "little") + data
+
+
+def frames(pieces: Iterable[Any]) -> Iterator[bytes]:
+    """Flat byte buffers, joined and cut into frames."""
+    parts, room = [], FRAME_BYTES
+    for piece in pieces:
+        rest = memoryview(piece)
+        while len(rest) >= room:
+            yield b"".join([*parts, rest[:room]])
+            parts, rest, room = [], rest[room:], FRAME_BYTES
+        parts.append(rest)
+        room -= len(rest)
+    if room < FRAME_BYTES:
+        yield b"".join(parts)
