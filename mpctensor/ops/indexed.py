@@ -84,7 +84,7 @@ def gather_rows(table: RttTensor, index: RttTensor) -> RttTensor:
     else:
         # Sorted in after its row, each index picks up the running sum of the rows' differences.
         order = _merged_order(index, length, rows_first=True)
-        steps = spread(diff(table, axis=1, prepend=0), (0, 0, 0), (batches, length + count, columns))
+        steps = spread(diff(table, axis=1, prepend=False), (0, 0, 0), (batches, length + count, columns))
         result = permuted(permuted(steps, order).cumsum(1), order, inverse=True)[:, length:]
     if table_marks is not None:
         result = undefined_where(gather_rows(table_marks, index), result)
@@ -138,7 +138,7 @@ def segment_sum(rows: RttTensor, index: RttTensor, length: int) -> RttTensor:
         # Sorted in after its rows, each segment's marker picks up the running sum so far.
         order = _merged_order(index[None], length, rows_first=False)
         running = permuted(spread(rows, (0, 0), (count + length, prod(tail))), order).cumsum(0)
-        sums = diff(permuted(running, order, inverse=True)[count:], axis=0, prepend=0)
+        sums = diff(permuted(running, order, inverse=True)[count:], axis=0, prepend=False)
     if marks is not None:
         sums = undefined_where(segment_sum(marks, index, length) > 0, sums)
     return reshaped(sums, (length, *tail))

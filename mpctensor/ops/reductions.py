@@ -182,7 +182,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-    parts = unify(*[part for part in (prepend, a, append) if part is not None]) if n else [a]
+    parts = unify(*[lift(part) for part in (prepend, a, append) if part is not None]) if n else [a]
     a = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     for _ in range(builtins.min(n, a.shape[axis])):
         later, earlier = along(a, axis, slice(1, None)), along(a, axis, slice(-1))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpctensor.graph.kinds import FLOAT64, WIDE, wider
+from mpctensor.graph.kinds import FLOAT64, WIDE, kind_of, promote, wider
 from mpctensor.ops import reductions
 from mpctensor.ops.contraction import summed_product
 from mpctensor.ops.core import cast, constant, floats, kind, known, lift, undefined_where, with_gradient
@@ -141,8 +141,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Rt
 
 
 def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False) -> RttTensor:
-    (a,) = floats(a)
-    axes, q = axes_of(a, axis), np.asarray(known(q, "q"), np.float64)
+    (a,), q = floats(a), known(q, "q")
+    result = promote(kind(a), kind(a) if type(q) in (int, float) else kind_of(np.asarray(q).dtype))
+    axes, q = axes_of(a, axis), np.asarray(q, np.float64)
     n = count_of(a, axes)
     if not n:
         raise ValueError("an empty axis has no quantiles")
@@ -153,12 +154,13 @@ def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdi
     weight = (position % 1).reshape(q.shape + (1,) * (ordered.ndim - 1))
     if weight.any():
         wide = cast(low, WIDE)
-        low = cast(wide + (cast(high, WIDE) - wide) * constant(weight, WIDE), kind(a))
-    return reshaped(low, q.shape + reduced_shape(a, axes, keepdims))
+        low = wide + (cast(high, WIDE) - wide) * constant(weight, WIDE)
+    return reshaped(cast(low, result), q.shape + reduced_shape(a, axes, keepdims))
 
 
 def percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False) -> RttTensor:
-    return quantile(a, np.divide(known(q, "q"), 100), axis, method=method, keepdims=keepdims)
+    q = known(q, "q")
+    return quantile(a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, method=method, keepdims=keepdims)
 
 
 def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> RttTensor:
