@@ -8,6 +8,7 @@ from mpctensor.client.local import local
 from mpctensor.client.plaintext import plaintext
 from mpctensor.client.profile import profile
 from mpctensor.errors import AccessError, DomainError, PartyError, RangeError
+from mpctensor.onnx import load_onnx
 from mpctensor.ops.conversion import convert_to_rtttensor, public
 from mpctensor.ops.rtt.arithmetic import (rtt_abs, rtt_add, rtt_all, rtt_any, rtt_arg_max, rtt_atan2, rtt_batch_dot, rtt_cast, rtt_clip_by_value, rtt_cos, rtt_cumsum, rtt_div, rtt_einsum, rtt_elu, rtt_equal, rtt_erf, rtt_exp, rtt_floor, rtt_floordiv, rtt_gelu, rtt_greater, rtt_greaterequal, rtt_l2_loss, rtt_less, rtt_lessequal, rtt_log, rtt_log1p, rtt_logical_and, rtt_logical_not, rtt_logical_or, rtt_logical_xor, rtt_matmul, rtt_matrix_inverse, rtt_max, rtt_maximum, rtt_mean, rtt_min, rtt_minimum, rtt_mul, rtt_neg, rtt_norm, rtt_notequal, rtt_pow, rtt_realdiv, rtt_reciprocal, rtt_reciprocaldiv, rtt_relu, rtt_rsqrt, rtt_selu, rtt_sigmoid, rtt_sign, rtt_sin, rtt_softplus, rtt_sqrt, rtt_square, rtt_squared_difference, rtt_step, rtt_sub, rtt_sum, rtt_tanh, rtt_truediv, rtt_where)
 from mpctensor.ops.rtt.layers import (rtt_avg_pool, rtt_bias_add, rtt_categorical_crossentropy, rtt_conv2d, rtt_depthwise_conv2d, rtt_fused_batch_norm, rtt_layer_norm, rtt_local_response_normalization, rtt_log_softmax, rtt_max_pool, rtt_resize_bilinear, rtt_sigmoid_cross_entropy_with_logits, rtt_softmax)

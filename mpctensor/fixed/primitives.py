@@ -92,7 +92,7 @@ _SECURE: dict[str, Callable[..., Step[Value]]] = {
     "add": lambda p, attrs, result, x, y: linear.add(p, x, y, result.kind),
     "subtract": lambda p, attrs, result, x, y: linear.add(p, x, y, result.kind, subtract=True),
     "negative": lambda p, attrs, result, x: _local(linear.negated(x)),
-    "multiply": lambda p, attrs, result, x, y: products.multiply(p, x, y, result.kind, _size(attrs[0])),
+    "multiply": lambda p, attrs, result, x, y: products.multiply(p, x, y, result.kind),
     "divide": lambda p, attrs, result, x, y: _divide(p, x, y, attrs, result.kind),
     "floor_divide": lambda p, attrs, result, x, y: division.floor_divide(p, x, y, result.kind, False),
     "remainder": lambda p, attrs, result, x, y: division.floor_divide(p, x, y, result.kind, True),

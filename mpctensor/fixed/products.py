@@ -144,7 +144,7 @@ async def scale_by(p: Party, x: Fixed, values: Words, keep_precision: bool = Tru
     return await _scale_chunks(p, x, Fixed(Shared(words, words, bits), x.kind, scale, top, 0), precision)
 
 
-async def multiply(p: Party, x: Operand, y: Operand, kind: Kind, size: int | None = None) -> Fixed:
+async def multiply(p: Party, x: Operand, y: Operand, kind: Kind) -> Fixed:
     if kind is INT:
         return await _integer_product(p, x, y, ring.multiply, 1)
     if not isinstance(x, Fixed):
@@ -154,7 +154,7 @@ async def multiply(p: Party, x: Operand, y: Operand, kind: Kind, size: int | Non
         return await scale_by(p, x, y)
     same, x = x is y, await confine(p, x, SLACK_BITS)
     y = x if same else await confine(p, y, SLACK_BITS)
-    return await multiply_to(p, x, y, kind, _product_precision(x, y), size)
+    return await multiply_to(p, x, y, kind, _product_precision(x, y))
 
 
 def _weights_scale(values: Words, kind: Kind, summed_axes: tuple[int, ...]) -> int:

@@ -29,12 +29,12 @@ def multiply(x: Any, y: Any) -> RttTensor:
     for bits, other in ((x, y), (y, x)):
         if isinstance(bits, RttTensor) and kind(bits) is BOOL:
             return where(bits, other, False)
-    return product_within(*unify(x, y), UNKNOWN)
-
-
-def product_within(x: RttTensor, y: RttTensor, size: int) -> RttTensor:
-    """`x * y`, where the caller knows that it is below `2**size`."""
-    return apply("multiply", x, y, attrs=(size,))
+    x, y = unify(x, y)
+    for number, other in ((x.node, y), (y.node, x)):
+        # Exporters switch an attention mask off by multiplying it with a cast bit.
+        if other.node.masked and number.op == "cast" and number.inputs[0].kind is BOOL:
+            return where(RttTensor(number.inputs[0]), other, 0)
+    return apply("multiply", x, y)
 
 
 def square(x: Any) -> RttTensor:

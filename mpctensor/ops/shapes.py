@@ -26,6 +26,8 @@ def reshaped(x: RttTensor, shape: Sequence[int]) -> RttTensor:
 
 
 def transposed(x: RttTensor, axes: Sequence[int]) -> RttTensor:
+    if x.node.op == "transpose" and not x.node.masked:
+        x, axes = RttTensor(x.node.inputs[0]), [x.node.attrs[axis] for axis in axes]
     return x if list(axes) == list(range(x.ndim)) else apply("transpose", x, attrs=tuple(axes))
 
 
