@@ -9,30 +9,20 @@ import argparse
 import json
 import subprocess
 import sys
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 from benchmarks import time_ours
+from benchmarks.environments import ROOT, python_with
 from benchmarks.workloads import WORKLOADS, YARDSTICK
 from mpctensor.display import render_table
 
-ROOT = Path(__file__).parent.parent
 COLUMNS = ("workload", "s", "SPU s", "speed-up", "MB", "SPU MB", "fewer bytes", "rounds", "error", "SPU error", "peak MB")
-
-
-def spu_python() -> Path:
-    environment = ROOT / ".venv-spu"
-    if not (environment / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([environment / "bin/python", "-m", "pip", "install", "--quiet", "spu==0.9.5"], check=True)
-        (environment / "installed").touch()
-    return environment / "bin/python"
 
 
 def time_spu(name: str, args: argparse.Namespace) -> dict[str, Any]:
     options = ["--dtype", args.dtype, "--repeat", str(args.repeat), "--round-trip", str(args.round_trip)]
-    command = [str(spu_python()), "-m", "benchmarks.time_spu", *options, name]
+    command = [python_with("spu", "spu==0.9.5"), "-m", "benchmarks.time_spu", *options, name]
     lines = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     return dict(json.loads(next(line for line in lines if line.startswith(b"{"))))
 

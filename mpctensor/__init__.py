@@ -2,6 +2,7 @@
 
 from mpctensor.tensor import RttTensor  # isort: skip
 
+from mpctensor import optim, testing
 from mpctensor.autodiff import custom_gradient, grad, stop_gradient, value_and_grad
 from mpctensor.client.connection import connect
 from mpctensor.client.local import local
@@ -14,3 +15,4 @@ from mpctensor.ops.rtt.arithmetic import (rtt_abs, rtt_add, rtt_all, rtt_any, rt
 from mpctensor.ops.rtt.layers import (rtt_avg_pool, rtt_bias_add, rtt_categorical_crossentropy, rtt_conv2d, rtt_depthwise_conv2d, rtt_fused_batch_norm, rtt_layer_norm, rtt_local_response_normalization, rtt_log_softmax, rtt_max_pool, rtt_resize_bilinear, rtt_sigmoid_cross_entropy_with_logits, rtt_softmax)
 from mpctensor.ops.rtt.layout import (rtt_argsort, rtt_concat, rtt_expand_dims, rtt_gather, rtt_gather_nd, rtt_one_hot, rtt_ones, rtt_pad, rtt_reshape, rtt_reverse, rtt_shuffle, rtt_sort, rtt_sort_by, rtt_split, rtt_squeeze, rtt_stack, rtt_strided_slice, rtt_tile, rtt_time_expand, rtt_top_k, rtt_transpose, rtt_unsorted_segment_sum, rtt_zeros)
 from mpctensor.ops.running import evaluate, reveal
+from mpctensor.testing import compare

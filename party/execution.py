@@ -13,8 +13,7 @@ from mpctensor.graph.plan import Instruction
 from mpctensor.graph.primitives import Type
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.scheduler import Account
-from mpctensor.transport import wire_pb2
-from mpctensor.transport.streams import parse
+from mpctensor.transport.streams import deserialise
 
 # Independent instructions share rounds until their results add up to this many elements.
 _ELEMENTS_IN_FLIGHT = 1 << 22
@@ -32,8 +31,7 @@ class Plan:
 
 @lru_cache(16)
 def load_plan(program: bytes) -> Plan:
-    parsed = parse(wire_pb2.Program, program).instructions
-    instructions = [Instruction(step.op, tuple(step.inputs), tuple(step.attrs)) for step in parsed]
+    instructions = deserialise(program)
     types = plan.check(instructions)
     consumers: list[list[int]] = [[] for _ in instructions]
     for position, instruction in enumerate(instructions):

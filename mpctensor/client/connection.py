@@ -16,25 +16,18 @@ from mpctensor.client.session import Session
 from mpctensor.errors import RangeError
 from mpctensor.fixed import boundary
 from mpctensor.graph.node import Node, in_order, to_keep
-from mpctensor.graph.plan import Instruction, flatten
+from mpctensor.graph.plan import flatten
 from mpctensor.graph.special import Array
 from mpctensor.ring.prg import KEY_BYTES, Stream
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import load_client
 from mpctensor.transport.rpc import grpc
-from mpctensor.transport.streams import delimited
+from mpctensor.transport.streams import delimited, serialise
 
 _OVERFLOW = (
     "a value behind this result left its dtype's range (1e6 for float32, 1e18 for float64). "
     "Use float64 or scale the data down; mt.compare(fn, *arrays) finds the op."
 )
-
-
-def serialise(instructions: Sequence[Instruction]) -> bytes:
-    program = wire_pb2.Program()
-    for op, inputs, attrs in instructions:
-        program.instructions.add(op=op, inputs=inputs, attrs=attrs)
-    return program.SerializeToString()
 
 
 class Connection(Session):

@@ -58,3 +58,8 @@ def current() -> Session:
     if not entries:
         raise RuntimeError("no parties are running: call mt.local(), mt.connect(path) or mt.plaintext() first")
     return next((session for session, owner in reversed(entries) if owner == thread), entries[-1][0])
+
+
+def is_secure() -> bool:
+    """Whether there is a current session, and it has parties."""
+    return bool(_open) and current().is_secure

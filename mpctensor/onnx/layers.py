@@ -79,6 +79,8 @@ def _pooling(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
         slides, x = _slides(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad), moveaxis(x, 1, -1)
         final = [_rounded_up(s, x.shape[s.axis]) for s in slides] if ceil_mode and auto_pad == "NOTSET" else slides
         if count_include_pad:
+            if any(f != s and s.dilation > 1 for f, s in zip(final, slides, strict=True)):
+                raise ValueError("runtimes disagree on ceil_mode together with count_include_pad and dilations")
             x = pad(x, [(0, 0), *((s.before, s.after) for s in slides), (0, 0)])
             final = [replace(f, before=0, after=f.after - s.after) for f, s in zip(final, slides, strict=True)]
         return moveaxis(pool(x, final), -1, 1)

@@ -114,8 +114,13 @@ def pad(
 ) -> Tensor:  # fmt: skip
     widths = np.zeros((x.ndim, 2), np.int64)
     widths[_given(axes, slice(None))] = np.reshape(_given(given, pads), (2, -1)).T
-    x = shapes.sliced(x, [slice(max(0, -a), n + min(0, b)) for (a, b), n in zip(widths, x.shape, strict=True)])
-    return shapes.pad(x, widths.clip(0), mode, value if fill is None else fill.reshape(()))
+
+    def cropped(x: Tensor) -> Tensor:
+        return shapes.sliced(x, [slice(max(0, -a), n + min(0, b)) for (a, b), n in zip(widths, x.shape, strict=True)])
+
+    if mode == "constant":
+        return cropped(shapes.pad(x, widths.clip(0), mode, value if fill is None else fill.reshape(())))
+    return shapes.pad(cropped(x), widths.clip(0), mode)
 
 
 @operator("Trilu", structural=[1])
@@ -186,7 +191,7 @@ _ROUNDINGS: dict[str, Any] = {
 def _source_positions(old: int, new: int, scale: float, mode: str) -> Array:
     index = np.arange(new)
     if mode == "align_corners":
-        return index * (old - 1) / (old * scale - 1) if new > 1 else index * 0.0
+        return index * (old - 1) / (new - 1) if new > 1 else index * 0.0
     if mode == "asymmetric" or (mode == "pytorch_half_pixel" and new == 1):
         return index / scale
     return (index + 0.5) / scale - 0.5 + (old - new / scale) / 2 * (mode == "half_pixel_symmetric")

@@ -197,7 +197,7 @@ def top_k(x: Tensor, count: Any = None, *, k: int = 0, axis: int = -1, largest: 
 
 @operator("Gemm")
 def gemm(a: Tensor, b: Tensor, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
-    y = (a.T if transA else a) @ (b.T if transB else b)
+    y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     y = y if alpha == 1 else y * alpha
     return cast(y if c is None else y + (c if beta == 1 else c * beta), kind(a))
 

@@ -105,7 +105,7 @@ def _carries_mask(op: str, inputs: Sequence[Node]) -> bool:
         return any(is_mask(x) and x.value.size == 1 for x in inputs)
     if op in ("add", "select", "concat") or PRIMITIVES[op].family is Family.MOVE:
         return any(x.masked or is_mask(x) for x in inputs)
-    return op == "subtract" and bool(inputs[0].masked) and not inputs[1].masked
+    return op == "subtract" and bool(inputs[0].masked)
 
 
 def _sendable(x: Node, op: str) -> Node:

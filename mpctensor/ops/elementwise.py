@@ -6,7 +6,7 @@ import numpy as np
 
 from mpctensor.graph.kinds import BOOL, INT, KINDS, WIDE, Kind
 from mpctensor.graph.primitives import UNKNOWN
-from mpctensor.ops import core
+from mpctensor.ops import core, masks
 from mpctensor.ops.core import apply, cast, constant, floats, kind, known, lift, numbers, undefined_where, unify
 from mpctensor.tensor import RttTensor
 
@@ -88,12 +88,12 @@ def fmod(x: Any, y: Any) -> RttTensor:
 
 def less(x: Any, y: Any) -> RttTensor:
     x, y = unify(x, y)
-    return ~x & y if kind(x) is BOOL else apply("less", x, y)
+    return ~x & y if kind(x) is BOOL else masks.compare("less", x, y)
 
 
 def equal(x: Any, y: Any) -> RttTensor:
     x, y = unify(x, y)
-    return ~(x ^ y) if kind(x) is BOOL else apply("equal", x, y)
+    return ~(x ^ y) if kind(x) is BOOL else masks.compare("equal", x, y)
 
 
 def greater(x: Any, y: Any) -> RttTensor:

@@ -10,7 +10,7 @@ from mpctensor.graph.kinds import FLOAT32, WIDE, wider
 from mpctensor.ops.convolution import Slide, average_pool
 from mpctensor.ops.core import apply, cast, constant, floats, kind, undefined_where, with_gradient
 from mpctensor.ops.elementwise import assume_within, quotient, where
-from mpctensor.ops.masks import undefined_if_masked, with_finite_masks
+from mpctensor.ops.masks import is_stand_in, with_finite_masks, with_masks_restored
 from mpctensor.ops.shapes import pad, picked, sum_to_shape
 from mpctensor.ops.transcendental import curve, exp_of_nonpositive, root_of_nonnegative
 from mpctensor.tensor import RttTensor
@@ -19,10 +19,14 @@ from mpctensor.tensor import RttTensor
 def _shifted_exponentials(x: Any, axis: int) -> tuple[RttTensor, RttTensor, RttTensor, RttTensor]:
     """The logits with finite masks, those less their maximum, the exponentials of these, and their sum."""
     (x,) = floats(x)
-    x, infinite = with_finite_masks(x)
+    x, replaced = with_finite_masks(x)
     length = x.shape[normalize_axis_index(axis, x.ndim)]
     peak = x.max(axis, keepdims=True) if length else x.sum(axis, keepdims=True)
-    shifted = x - (undefined_if_masked(peak, peak) if infinite else peak)
+    shifted = x - peak
+    if replaced:
+        # In a row that is all mask, a finite mask swallows the logits, and an infinite one leaves no answer.
+        empty = is_stand_in(peak)
+        shifted = undefined_where(empty, shifted) if -np.inf in replaced else where(empty, 0, shifted)
     # The rounding errors of a long row add up, so its terms get more bits.
     terms = exp_of_nonpositive(shifted, extra_bits=max(0, length.bit_length() - 5))
     return x, shifted, terms, terms.sum(axis, keepdims=True)
@@ -39,14 +43,11 @@ def log_softmax(x: Any, axis: int = -1) -> RttTensor:
     """A masked element's result is itself a mask."""
     (given,) = floats(x)
     x, shifted, terms, total = _shifted_exponentials(given, axis)
-    result = shifted - apply("log", total)
-    if given.node.masked:
-        result = given - (x - result)
 
     def backward(g: RttTensor) -> list[RttTensor | None]:
         return [g - terms * quotient(g.sum(axis, keepdims=True), total, kind(x), positive=True)]
 
-    return with_gradient(result, [x], backward)
+    return with_masks_restored(with_gradient(shifted - apply("log", total), [x], backward), with_finite_masks(given)[1])
 
 
 def elu(x: Any, alpha: float = 1.0) -> RttTensor:

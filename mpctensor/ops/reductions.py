@@ -12,7 +12,7 @@ from mpctensor.graph.kinds import BOOL, INT, WIDE, kind_of
 from mpctensor.graph.primitives import Shape
 from mpctensor.ops.core import apply, cast, constant, floats, kind, lift, numbers, unify, with_gradient
 from mpctensor.ops.elementwise import maximum, minimum, where
-from mpctensor.ops.masks import undefined_if_masked, with_finite_masks
+from mpctensor.ops.masks import with_finite_masks, with_masks_restored
 from mpctensor.ops.shapes import along, as_ints, broadcast_to, concatenate, ravel, reshaped, spread, transposed
 from mpctensor.tensor import RttTensor
 
@@ -80,7 +80,7 @@ def _halve(rows: RttTensor, combine: Combine) -> RttTensor:
 
 def _extreme(a: Any, axis: Any, keepdims: Any, combine: Combine) -> RttTensor:
     a = lift(a)
-    axes, finite = axes_of(a, axis), with_finite_masks(a)[0] if combine is maximum else a
+    axes, (finite, replaced) = axes_of(a, axis), with_finite_masks(a)
     if not count_of(a, axes):
         raise ValueError("an empty axis has no maximum or minimum")
     peak = reshaped(_halve(in_front(finite, axes), combine), reduced_shape(a, axes, True))
@@ -89,7 +89,7 @@ def _extreme(a: Any, axis: Any, keepdims: Any, combine: Combine) -> RttTensor:
         ties = finite == peak
         return [where(ties, g / sum(cast(ties, kind(g)), axes, keepdims=True), 0)]
 
-    result = with_gradient(peak if finite is a else undefined_if_masked(peak, peak), [finite], backward)
+    result = with_masks_restored(with_gradient(peak, [finite], backward), replaced)
     return reshaped(result, reduced_shape(a, axes, keepdims))
 
 

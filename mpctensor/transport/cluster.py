@@ -101,13 +101,18 @@ def write_cluster(folder: Path, addresses: Sequence[str], clients: Sequence[str]
     os.replace(folder / "cluster.toml.new", folder / "cluster.toml")
 
 
+def client_config(name: str, folder: Path = Path()) -> str:
+    files = {"cluster": "cluster.toml", "key": f"{name}.key", "certificate": f"{name}.crt"}
+    return "".join(f"{field} = {json.dumps(str(folder / file), ensure_ascii=False)}\n" for field, file in files.items())
+
+
 def create_client(folder: Path, name: str) -> Path:
     """A client's key, certificate and config. Returns the config's path."""
     if name in (*PARTIES, "cluster"):
         raise ValueError(f"a client cannot be named {name}")
     create_identity(folder, name)
     config = folder / f"{name}.toml"
-    config.write_text(f'cluster = "cluster.toml"\nkey = "{name}.key"\ncertificate = "{name}.crt"\n')
+    config.write_text(client_config(name))
     return config
 
 

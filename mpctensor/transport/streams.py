@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
+from mpctensor.graph.plan import Instruction
 from mpctensor.ring.words import Words
+from mpctensor.transport import wire_pb2
 from mpctensor.transport.rpc import FRAME_BYTES
 
 M = TypeVar("M", bound=Message)
@@ -44,6 +46,18 @@ def parse(kind: type[M], data: bytes) -> M:
         return kind.FromString(data)
     except DecodeError:
         raise ValueError(f"malformed {kind.__name__} message") from None
+
+
+def serialise(instructions: Iterable[Instruction]) -> bytes:
+    program = wire_pb2.Program()
+    for op, inputs, attrs in instructions:
+        program.instructions.add(op=op, inputs=inputs, attrs=attrs)
+    return program.SerializeToString()
+
+
+def deserialise(program: bytes) -> list[Instruction]:
+    steps = parse(wire_pb2.Program, program).instructions
+    return [Instruction(step.op, tuple(step.inputs), tuple(step.attrs)) for step in steps]
 
 
 def delimited(message: Message) -> bytes:

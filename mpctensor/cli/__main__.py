@@ -1,0 +1,3 @@
+from mpctensor.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""What several commands share."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+from rich.console import Console
+from rich.progress import track
+
+from mpctensor.client.connection import Connection, connect
+from mpctensor.client.local import local
+from mpctensor.display import printable
+
+T = TypeVar("T")
+OptionalConfig = Annotated[
+    Path | None, typer.Option("--config", "-c", help="A client config. Without it, three local parties are started.")
+]
+
+
+def session(config: Path | None) -> Connection:
+    return local() if config is None else connect(config)
+
+
+def progress(items: Sequence[T], description: str) -> Iterable[T]:
+    return track(items, description, console=Console(stderr=True))
+
+
+def say(text: object = "") -> None:
+    print(printable(text), flush=True)
