@@ -97,7 +97,7 @@ def mask_size(kind: Kind) -> float:
     return 2.0 ** (kind.limit + 1)
 
 
-def _carries_mask(op: str, inputs: Sequence[Node]) -> bool:
+def _carries_mask(op: str, inputs: Sequence[Node], result: Kind) -> bool:
     def is_mask(x: Node) -> bool:
         return x.is_public and x.kind.is_float and x.value.size > 0 and x.value.min() < -mask_size(x.kind)
 
@@ -105,7 +105,7 @@ def _carries_mask(op: str, inputs: Sequence[Node]) -> bool:
         return any(is_mask(x) and x.value.size == 1 for x in inputs)
     if op in ("add", "select", "concat") or PRIMITIVES[op].family is Family.MOVE:
         return any(x.masked or is_mask(x) for x in inputs)
-    return op == "subtract" and bool(inputs[0].masked)
+    return op in ("subtract", "cast") and bool(inputs[0].masked) and result.is_float
 
 
 def _sendable(x: Node, op: str) -> Node:
@@ -128,7 +128,7 @@ def apply(op: str, *inputs: RttTensor, attrs: Attrs = (), session: Session | Non
     if session is not None:
         node.session, node.label = session, state.label or op
         node.mark_invalid(validity.marks_of(op, nodes, attrs))
-        if session.is_secure and _carries_mask(op, given):
+        if session.is_secure and _carries_mask(op, given, node.kind):
             node.masked = given
         session.backlog += running.NODE_BACKLOG + sum(x.value.nbytes for x in nodes if x.is_public)
     result = RttTensor(node)

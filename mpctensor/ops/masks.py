@@ -36,6 +36,10 @@ def with_finite_masks(x: RttTensor) -> tuple[RttTensor, set[float]]:
             if node.op == "multiply":
                 mask, weights = sorted(node.masked, key=lambda source: not source.is_public)
                 rebuilt[node] = _weighted(rebuild(mask), mask, RttTensor(weights))
+            elif node.op == "cast":
+                hidden = is_stand_in(source := rebuild(node.masked[0]))
+                shown = apply("cast", apply("select", hidden, constant(0, kind(source)), source), attrs=node.attrs)
+                rebuilt[node] = _unmarked(apply("select", hidden, constant(_stand_in(node.kind), node.kind), shown))
             else:
                 inputs = [rebuild(source) for source in node.masked]
                 if node.op == "subtract" and node.masked[1].masked:
