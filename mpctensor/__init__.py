@@ -16,3 +16,7 @@ from mpctensor.ops.rtt.layers import (rtt_avg_pool, rtt_bias_add, rtt_categorica
 from mpctensor.ops.rtt.layout import (rtt_argsort, rtt_concat, rtt_expand_dims, rtt_gather, rtt_gather_nd, rtt_one_hot, rtt_ones, rtt_pad, rtt_reshape, rtt_reverse, rtt_shuffle, rtt_sort, rtt_sort_by, rtt_split, rtt_squeeze, rtt_stack, rtt_strided_slice, rtt_tile, rtt_time_expand, rtt_top_k, rtt_transpose, rtt_unsorted_segment_sum, rtt_zeros)
 from mpctensor.ops.running import evaluate, reveal
 from mpctensor.testing import compare
+from mpctensor.owners import tables
+from mpctensor.owners.jobs import approve_job, joint_job, review_job, run_job
+from mpctensor.owners.serving import publish_model, run_model
+from mpctensor.owners.storage import delete, load, store

@@ -1,7 +1,10 @@
 """Optimisers and mini-batches. Parameters are tensors, or lists and dicts of them."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
+
+import numpy as np
 
 from mpctensor.autodiff import map_tree
 from mpctensor.graph.kinds import WIDE
@@ -10,6 +13,7 @@ from mpctensor.ops.elementwise import quotient
 from mpctensor.ops.running import evaluate, tensors_in
 from mpctensor.ops.sorting import shuffle_together
 from mpctensor.ops.transcendental import root_of_nonnegative
+from mpctensor.owners.storage import load, store
 from mpctensor.tensor import RttTensor
 
 
@@ -20,8 +24,6 @@ def _check_rate(value: float, name: str, below: float = float("inf")) -> float:
 
 
 class Optimizer:
-    """`state` is a dict of tensors and `steps` a count. Together with the parameters they make a checkpoint."""
-
     def __init__(self, learning_rate: float) -> None:
         self.learning_rate = _check_rate(learning_rate, "learning_rate")
         self.state: dict[str, RttTensor] = {}
@@ -30,7 +32,7 @@ class Optimizer:
     def step(self, parameters: Any, gradients: Any) -> Any:
         """The updated parameters. They are computed now, so each step is the same small program."""
         state: dict[str, RttTensor] = {}
-        positions = iter(range(1 << 62))
+        positions = count()
 
         def update(parameter: Any, gradient: RttTensor) -> RttTensor:
             parameter = lift(parameter)
@@ -42,6 +44,24 @@ class Optimizer:
         evaluate(list(tensors_in(updated)), state)
         self.state, self.steps = state, self.steps + 1
         return updated
+
+    def save(self, name: str, parameters: Any) -> None:
+        """Store a checkpoint at the parties, as one write."""
+        saved = {f"parameter{i}": x for i, x in enumerate(tensors_in(map_tree(lift, parameters)))}
+        store(name, {**saved, **self.state, "steps": RttTensor(self.steps)})
+
+    def restore(self, name: str, like: Any) -> Any:
+        """Resume from a checkpoint. Returns its parameters, in the structure of `like`."""
+        state = load(name)
+        if not isinstance(state, dict) or "steps" not in state:
+            raise ValueError(f"{name} is not a checkpoint")
+        saved = [state.pop(key) for key in list(state) if key.startswith("parameter")]
+        shapes: list[tuple[int, ...]] = []
+        map_tree(lambda x: shapes.append(np.shape(x)), like)
+        if shapes != [x.shape for x in saved]:
+            raise ValueError(f"{name} holds parameters of shapes {[x.shape for x in saved]}, not {shapes}")
+        self.steps, self.state = int(state.pop("steps").reveal()), state
+        return map_tree(lambda _: saved.pop(0), like)
 
     def _change(self, position: int, gradient: RttTensor, state: dict[str, RttTensor]) -> RttTensor:
         raise NotImplementedError

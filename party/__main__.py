@@ -6,9 +6,13 @@ import gc
 import logging
 import os
 import shutil
+import signal
 import sys
+import threading
 import time
 from pathlib import Path
+
+from prometheus_client import start_http_server
 
 from party.server import Server
 
@@ -29,17 +33,33 @@ def main() -> None:
     parser.add_argument("cluster", type=Path)
     parser.add_argument("role", type=int, choices=range(3))
     parser.add_argument("key", type=Path)
-    parser.add_argument("--parent", type=int, help="exit with this process, and delete the cluster's folder")
-    args = parser.parse_args()
-    logging.basicConfig(format=f"%(asctime)s party{args.role} %(message)s")
+    parser.add_argument("state", type=Path)
+    parser.add_argument("--lane", type=int, default=0)
+    parser.add_argument("--metrics")
+    parser.add_argument("--parent", type=int, help="print the port; exit with this process, and delete the cluster's folder")
+    args, stopping = parser.parse_args(), threading.Event()
+    logging.basicConfig(format=f"%(asctime)s party{args.role} %(message)s", level=logging.INFO)
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: stopping.set())
+    os.umask(0o077)
     _keep_freed_memory()
-    server = Server(args.cluster, args.role, args.key.read_bytes())
-    print(server.start(), flush=True)
+    try:
+        server = Server(args.cluster, args.role, args.key, args.state, args.lane)
+        if args.metrics:
+            host, _, metrics_port = args.metrics.rpartition(":")
+            start_http_server(int(metrics_port), host or "127.0.0.1")
+        port = server.start()
+    except (OSError, ValueError) as error:
+        sys.exit(f"error: {error}")
+    print(port if args.parent else f"party{args.role} is listening on port {port}", flush=True)
     gc.freeze()
-    while args.parent in (None, os.getppid()):
-        time.sleep(0.2)
-    shutil.rmtree(args.cluster.parent, ignore_errors=True)
-    sys.stderr.flush()
+    while not stopping.is_set() and args.parent in (None, os.getppid()):
+        time.sleep(0.1)
+    if stopping.is_set():
+        server.drain()
+    else:
+        shutil.rmtree(args.cluster.parent, ignore_errors=True)
+    # Worker threads may be waiting on calls that will never end.
     os._exit(0)
 
 

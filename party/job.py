@@ -2,28 +2,35 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from mpctensor.errors import AccessError
 from mpctensor.fixed import boundary
-from mpctensor.graph.kinds import BOOL, ORDER, WIDE
+from mpctensor.graph.kinds import BOOL
 from mpctensor.graph.primitives import Type
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.scheduler import Account
 from mpctensor.ring.prg import KEY_BYTES
-from mpctensor.ring.words import Words
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.cluster import Cluster
+from mpctensor.transport.computation import digest_of
 from mpctensor.transport.links import Links
 from mpctensor.transport.streams import Reader, delimited
-from party.execution import Plan, execute, gather_evidence, load_plan
-
-# Public floats beyond this could ask for rings of thousands of bits.
-_LARGEST_PUBLIC = 2.0**200
+from party import policy
+from party.execution import execute, gather_evidence, load_plan
+from party.limits import Exhausted, peak_bytes, share_bytes
+from party.monitoring import SENT_BYTES, Audit
+from party.policy import Lineage
+from party.store import Store, header_of, type_of
+from party.validation import check_job, check_publics
 
 
 @dataclass(repr=False)
@@ -31,61 +38,38 @@ class Held:
     value: Any
     type: Type
     evidence: bytes
+    lineage: Lineage
+
+
+@dataclass(repr=False)
+class Context:
+    """What the jobs on one line have in common."""
+
+    role: int
+    client: str
+    tensors: dict[int, Held]
+    reader: Reader
+    links: Links
+    store: Store
+    audit: Audit
+
+
+def _trade(links: Links, messages: dict[int, bytes]) -> dict[int, bytes]:
+    for peer in links.peers:
+        links.send(peer, np.frombuffer(messages[peer], np.uint8))
+    links.flush()
+    return {peer: links.receive(peer, len(messages[peer])).tobytes() for peer in links.peers}
 
 
 def _agree(role: int, links: Links, digest: bytes, distant: bool) -> Party:
-    """Confirm that all three got the same job, and make fresh keys for it."""
-    own = {peer: os.urandom(KEY_BYTES) for peer in range(3)}
-    for peer in links.peers:
-        links.send(peer, np.frombuffer(digest + own[peer] + own[role], np.uint8))
-    links.flush()
-    for peer in links.peers:
-        greeting = links.receive(peer, len(digest) + 2 * KEY_BYTES).tobytes()
+    """Confirm that all three accepted the same job, and make fresh keys for it."""
+    keys = {peer: os.urandom(KEY_BYTES) for peer in range(3)}
+    for peer, greeting in _trade(links, {peer: digest + keys[peer] + keys[role] for peer in links.peers}).items():
         if greeting[: len(digest)] != digest:
-            raise ValueError(f"party{peer} was sent a different job")
+            raise ValueError(f"party{peer} was sent a different job, or has other cluster settings")
         for key, theirs in ((peer, greeting[-2 * KEY_BYTES : -KEY_BYTES]), (role, greeting[-KEY_BYTES:])):
-            own[key] = bytes(a ^ b for a, b in zip(own[key], theirs, strict=True))
-    return Party(role, links, own, distant)
-
-
-def _read_public(reader: Reader, type: Type, digest: Any) -> Words:
-    raw = reader.read(prod(type.shape) * type.kind.plain_dtype.itemsize)
-    digest.update(raw)
-    return (raw != 0 if type.kind is BOOL else raw.view(type.kind.plain_dtype)).reshape(type.shape)
-
-
-def _check_publics(plan: Plan, values: dict[int, Any]) -> None:
-    for position, value in values.items():
-        for consumer in plan.consumers[position]:
-            op, inputs, attrs = plan.instructions[consumer]
-            if op in ("take", "scatter_add") and value.size:
-                length = plan.types[inputs[0]].shape[attrs[0]] if op == "take" else attrs[0]
-                if not 0 <= value.min() <= value.max() < length:
-                    raise ValueError("a public index is out of range")
-            elif value.dtype.kind == "f":
-                largest = np.inf if op in ("less", "equal") else _LARGEST_PUBLIC
-                if not np.abs(value).max(initial=0) <= largest:
-                    raise ValueError("a public value is too large, or not a number")
-
-
-def _check_results(plan: Plan, job: wire_pb2.Job) -> None:
-    for position in (*job.reveal, *(keep.position for keep in job.keep)):
-        if position >= len(plan.instructions) or plan.instructions[position].op == "public":
-            raise ValueError("a result is not a secret of the program")
-    if any(plan.types[position].kind is ORDER for position in job.reveal):
-        raise ValueError("an order cannot be revealed")
-    if any(plan.types[position].kind is WIDE for position in plan.leaves("input")):
-        raise ValueError("an input must be float32, float64, int64 or bool")
-
-
-def _bind(plan: Plan, job: wire_pb2.Job, tensors: dict[int, Held]) -> dict[int, Held]:
-    positions = plan.leaves("held")
-    if len(positions) != len(job.held):
-        raise ValueError("the job does not name each held tensor")
-    for position, handle in zip(positions, job.held, strict=True):
-        if handle not in tensors or tensors[handle].type != plan.types[position]:
-            raise ValueError("it does not hold one of the job's tensors; a restart loses those that are not stored")
-    return {position: tensors[handle] for position, handle in zip(positions, job.held, strict=True)}
+            keys[key] = bytes(a ^ b for a, b in zip(keys[key], theirs, strict=True))
+    return Party(role, links, keys, distant)
 
 
 def _cost(account: Account) -> wire_pb2.Cost:
@@ -94,38 +78,136 @@ def _cost(account: Account) -> wire_pb2.Cost:
     )
 
 
-def run_job(
-    job: wire_pb2.Job, role: int, reader: Reader, links: Links, tensors: dict[int, Held], distant: bool
-) -> Iterator[Any]:
-    """Validate and run a job, and return the pieces of its answer. Raises ValueError to refuse it."""
-    for handle in job.release:
-        tensors.pop(handle, None)
-    plan = load_plan(job.program)
-    _check_results(plan, job)
-    held = _bind(plan, job, tensors)
-    digest = hashlib.sha256(delimited(job) + bytes([distant]))
-    values: dict[int, Any] = {i: _read_public(reader, plan.types[i], digest) for i in plan.leaves("public")}
-    _check_publics(plan, values)
-    p = _agree(role, links, digest.digest(), distant)
+class Job:
+    """Making one checks all that needs no memory. ValueError and AccessError refuse it."""
 
-    accounts = [Account() for _ in plan.instructions]
-    if inputs := plan.leaves("input"):
-        p.scheduler.account = accounts[inputs[0]]
-        masks = boundary.spread_seeds(p, reader.read)
-        for position in inputs:
-            p.scheduler.account = accounts[position]
-            values[position] = boundary.accept_input(p, plan.types[position], masks, reader.read)
-        links.flush()
-    values |= {position: tensor.value for position, tensor in held.items()}
-    execute(p, plan, values, {*job.reveal, *(keep.position for keep in job.keep)}, accounts)
+    def __init__(self, request: wire_pb2.Job, context: Context, cluster: Cluster) -> None:
+        self._request, self._context, self._cluster = request, context, cluster
+        for handle in request.release:
+            context.tensors.pop(handle, None)
+        self._plan = plan = load_plan(request.program)
+        check_job(plan, request)
+        self._writes = policy.own_writes(context.client, request)
+        self._written = {position for write in self._writes for position in write.positions}
+        self._wanted = {*request.reveal, *(keep.position for keep in request.keep), *self._written}
+        self._held = dict(zip(plan.leaves("held"), map(context.tensors.get, request.held), strict=True))
+        if any(held is None or held.type != plan.types[position] for position, held in self._held.items()):
+            raise ValueError("it does not hold one of the job's tensors; a restart loses those that are not stored")
+        self._entries = self._find_entries()
+        self._check_quota()
+        self.memory = peak_bytes(plan, self._wanted)
 
-    evidence = gather_evidence(plan, accounts, {position: tensor.evidence for position, tensor in held.items()})
-    for keep in job.keep:
-        tensors[keep.handle] = Held(values[keep.position], plan.types[keep.position], evidence[keep.position])
-    outputs = [boundary.output_part(p, values[i], evidence[i]) for i in job.reveal] if role else []
-    result = wire_pb2.Result(
-        total=wire_pb2.Cost(sent=sum(account.sent for account in accounts), last_round=p.scheduler.rounds),
-        costs=map(_cost, accounts) if job.profile else None,
-        outputs=[wire_pb2.Output(**format._asdict()) for format, _ in outputs],
-    )
-    return chain([delimited(result)], *(pieces for _, pieces in outputs))
+    def _find_entries(self) -> list[wire_pb2.Entry]:
+        found: dict[bytes, wire_pb2.Entry | None] = {}
+        entries = []
+        for position, source in zip(self._plan.leaves("stored"), self._request.stored, strict=True):
+            name = source.key.SerializeToString() + source.version.encode()
+            if name not in found:
+                found[name] = self._context.store.header(source.key, source.version)
+            entry = found[name]
+            if entry is None or not policy.may_use(self._context.client, entry):
+                path = f"{source.key.owner}/{source.key.name}"
+                raise AccessError(f"{path} has been replaced or deleted, or {self._context.client} is not a user of it")
+            if source.index >= len(entry.tensors) or type_of(entry.tensors[source.index]) != self._plan.types[position]:
+                raise ValueError("a stored tensor does not have the job's shape or dtype")
+            entries.append(entry)
+        return entries
+
+    def _check_quota(self) -> None:
+        adding = [write for write in self._writes if not write.description.deleted or write.positions]
+        size = sum(write.ByteSize() + sum(share_bytes(self._plan.types[i]) for i in write.positions) for write in adding)
+        if adding and self._context.store.used_bytes(self._context.client) + size > self._cluster.limits.stored_gb * 1e9:
+            raise Exhausted(f"each owner may store {self._cluster.limits.stored_gb} GB; delete something first")
+
+    def run(self) -> Iterator[Any]:
+        """Compute, and return the pieces of the answer."""
+        request, context, plan = self._request, self._context, self._plan
+        raw = {i: context.reader.read(prod(t.shape) * t.kind.plain_dtype.itemsize) for i in plan.leaves("public") for t in [plan.types[i]]}
+        values: dict[int, Any] = {
+            i: (data != 0 if plan.types[i].kind is BOOL else data.view(plan.types[i].kind.plain_dtype)).reshape(plan.types[i].shape)
+            for i, data in raw.items()
+        }
+        check_publics(plan, values)
+        digest, lineages = digest_of(request, raw.values()), policy.trace(plan, self._leaf_lineages())
+        policy.authorise(context.client, request, digest, lineages, self._entries, context.store)
+        inherited = self._bind(values)
+        agreed = hashlib.sha256(digest.encode() + delimited(request) + self._cluster.settings).digest()
+        p = _agree(context.role, context.links, agreed, self._cluster.distant)
+
+        accounts = [Account() for _ in plan.instructions]
+        self._accept_inputs(p, values, accounts)
+        if any(entry.description.key.section == wire_pb2.MODELS for entry in self._entries):
+            _distrust(p, plan.leaves("input"), values, accounts)
+        execute(p, plan, values, self._wanted, accounts)
+        _distrust(p, sorted(self._written), values, accounts)
+        evidence = gather_evidence(plan, accounts, inherited)
+        for write in self._writes:
+            tensors = [header_of(values[i], sorted(lineages[i].owners)) for i in write.positions]
+            # Only a job whose secrets are all stored can be told by its digest.
+            origin = "" if request.held or plan.leaves("input") else digest
+            entry = wire_pb2.Entry(description=write.description, tensors=tensors, origin=origin)
+            self._commit(p, entry, [(values[i], evidence[i]) for i in write.positions])
+        for keep in request.keep:
+            i = keep.position
+            context.tensors[keep.handle] = Held(values[i], plan.types[i], evidence[i], lineages[i])
+        if request.reveal:
+            revealed = [{"shape": plan.types[i].shape, "owners": sorted(lineages[i].owners)} for i in request.reveal]
+            context.audit.record("reveal", context.client, job=digest, values=revealed)
+        outputs = [boundary.output_part(p, values[i], evidence[i]) for i in request.reveal] if context.role else []
+        result = wire_pb2.Result(
+            total=wire_pb2.Cost(sent=sum(account.sent for account in accounts), last_round=p.scheduler.rounds),
+            costs=map(_cost, accounts) if request.profile else None,
+            outputs=[wire_pb2.Output(**format._asdict()) for format, _ in outputs],
+        )
+        SENT_BYTES.inc(result.total.sent)
+        return chain([delimited(result)], *(pieces for _, pieces in outputs))
+
+    def _leaf_lineages(self) -> dict[int, Lineage]:
+        client, plan = self._context.client, self._plan
+        stored = zip(plan.leaves("stored"), self._entries, self._request.stored, strict=True)
+        return {
+            **dict.fromkeys(plan.leaves("input"), Lineage(frozenset([client]))),
+            **{position: held.lineage for position, held in self._held.items() if held},
+            **{position: policy.lineage_of(client, entry, source.index) for position, entry, source in stored},
+        }
+
+    def _bind(self, values: dict[int, Any]) -> dict[int, bytes]:
+        """Add the held and stored leaves to `values`, and return their evidence."""
+        shares = {position: (held.value, held.evidence) for position, held in self._held.items() if held}
+        files: dict[int, Any] = {}
+        for position, entry, source in zip(self._plan.leaves("stored"), self._entries, self._request.stored, strict=True):
+            if id(entry) not in files:
+                files[id(entry)] = self._context.store.shares(source.key, source.version)
+            shares[position] = files[id(entry)][source.index]
+        values |= {position: value for position, (value, _) in shares.items()}
+        return {position: evidence for position, (_, evidence) in shares.items()}
+
+    def _accept_inputs(self, p: Party, values: dict[int, Any], accounts: list[Account]) -> None:
+        if inputs := self._plan.leaves("input"):
+            p.scheduler.account = accounts[inputs[0]]
+            masks = boundary.spread_seeds(p, self._context.reader.read)
+            for position in inputs:
+                p.scheduler.account = accounts[position]
+                values[position] = boundary.accept_input(p, self._plan.types[position], masks, self._context.reader.read)
+            self._context.links.flush()
+
+    def _commit(self, p: Party, entry: wire_pb2.Entry, shares: list[Any]) -> None:
+        """Agree on a version later than any so far, write it, and drop the older ones once all three have."""
+        store, links, key = self._context.store, self._context.links, entry.description.key
+        later = max([time.time_ns(), *(int(version[:20]) + 1 for version in store.versions(key))]).to_bytes(8, "big")
+        stamp = int.from_bytes(max(later, *_trade(links, dict.fromkeys(links.peers, later)).values()), "big")
+        entry.version = f"{stamp:020d}-{p.common.key().hex()}"
+        try:
+            store.write(entry, shares)
+        except OSError as error:
+            raise Exhausted(f"it cannot write to its disk: {error.strerror}") from None
+        _trade(links, dict.fromkeys(links.peers, b"!"))
+        store.drop_older(key, entry.version)
+        event = "delete" if entry.description.deleted else "approve" if key.section == wire_pb2.APPROVALS else "store"
+        self._context.audit.record(event, self._context.client, name=key.name, users=list(entry.description.users))
+
+
+def _distrust(p: Party, positions: list[int], values: dict[int, Any], accounts: list[Account]) -> None:
+    for position in positions:
+        p.scheduler.start(boundary.distrusted(p, values[position]), partial(values.__setitem__, position), accounts[position])
+    p.run()

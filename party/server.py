@@ -1,44 +1,67 @@
 """The gRPC service: who is calling, their sessions, and their lines of jobs."""
 
 import logging
+import time
 import traceback
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from threading import Event, Lock
-from typing import Any, NoReturn
+from typing import Any
 
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from mpctensor.errors import AccessError
 from mpctensor.transport import rpc, wire_pb2
-from mpctensor.transport.cluster import PARTIES, Cluster, Credentials, load_cluster
+from mpctensor.transport.cluster import PARTIES, Cluster, load_cluster, load_credentials
+from mpctensor.transport.diagnosis import ask_health
 from mpctensor.transport.identity import canonical
 from mpctensor.transport.links import Links, LostPeer, Switchboard
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited, frames, parse
-from party.job import Held, run_job
+from party import monitoring, policy
+from party.job import Context, Held, Job
+from party.limits import Admission, Exhausted, share_bytes
+from party.store import Store
 
-MAX_CALLS = 256
+MAX_CALLS = 1024
+# A connection is two calls here, and one from each other party.
+MAX_CALLS_OF_A_CLIENT = 128
 log = logging.getLogger("party")
+Handler = Callable[[Any, Any, str], Iterator[bytes]]
 
 
 @dataclass
 class Session:
     tensors: dict[int, Held] = field(default_factory=dict)
     busy: Lock = field(default_factory=Lock)
+    held_bytes: int = 0
 
 
 class Server:
-    def __init__(self, cluster_file: Path, role: int, key: bytes) -> None:
-        self.role = role
-        self._cluster_file = cluster_file
-        self._cluster = load_cluster(cluster_file)
-        self._credentials = Credentials(key, self._cluster.parties[role].certificate)
-        self._switchboard = Switchboard()
+    def __init__(self, cluster_file: Path, role: int, key_file: Path, state: Path, lane: int) -> None:
+        self._role, self._lane, self._cluster_file = role, lane, cluster_file
+        self._loaded: tuple[object, Cluster] | None = None
+        self._credentials = load_credentials(key_file, self.cluster.parties[role].certificate)
+        state.mkdir(parents=True, exist_ok=True)
+        self._store, self._audit = Store(state, role), monitoring.Audit(state / "audit.log")
+        self._switchboard, self._admission, self._health = Switchboard(), Admission(), health.HealthServicer()
         self._sessions: dict[tuple[str, bytes], Session] = {}
+        self._calls, self._calls_lock = Counter[str](), Lock()
+        monitoring.SESSIONS.set_function(lambda: len(self._sessions))
+        monitoring.HELD_BYTES.set_function(self._held_bytes)
+        monitoring.RUNNING.set_function(self._admission.running.total)
+        streaming = grpc.unary_stream_rpc_method_handler
         handlers = {
-            "Attach": grpc.unary_stream_rpc_method_handler(self._attach),
-            "Run": grpc.stream_stream_rpc_method_handler(self._run),
-            "Link": grpc.unary_stream_rpc_method_handler(self._link),
+            "Attach": streaming(self._guarded(self._attach, "client")),
+            "Run": grpc.stream_stream_rpc_method_handler(self._guarded(self._run, "client")),
+            "Catalog": streaming(self._guarded(self._catalog, "client")),
+            "Link": streaming(self._guarded(self._link, "party")),
+            "Status": streaming(self._guarded(self._status, "client", "party")),
         }
         self._server = grpc.server(
             ThreadPoolExecutor(MAX_CALLS),
@@ -46,39 +69,102 @@ class Server:
             options=rpc.OPTIONS,
             maximum_concurrent_rpcs=MAX_CALLS,
         )
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+
+    @property
+    def cluster(self) -> Cluster:
+        """As the file stands now, so that adding or revoking a client needs no restart."""
+        status = self._cluster_file.stat()
+        stamp = status.st_ino, status.st_mtime_ns, status.st_size
+        if self._loaded is None or self._loaded[0] != stamp:
+            self._loaded = stamp, load_cluster(self._cluster_file, self._lane)
+        return self._loaded[1]
 
     def start(self) -> int:
         """Listen, and return the port."""
-        members = [*self._cluster.parties, *self._cluster.clients.values()]
-        tls = grpc.ssl_server_credentials(
-            [(self._credentials.key, self._credentials.certificate)],
-            b"".join(member.certificate for member in members),
-            require_client_auth=True,
-        )
-        port = self._server.add_secure_port(self._cluster.parties[self.role].listen, tls)
+        trusted = [self.cluster]
+
+        def configuration() -> Any:
+            members = [*trusted[0].parties, *trusted[0].clients.values()]
+            own = [(self._credentials.key, self._credentials.certificate)]
+            return grpc.ssl_server_certificate_configuration(own, b"".join(m.certificate for m in members))
+
+        def if_changed() -> Any:
+            with suppress(OSError, ValueError):
+                if self.cluster is not trusted[0]:
+                    trusted[0] = self.cluster
+                    return configuration()
+            return None
+
+        tls = grpc.dynamic_ssl_server_credentials(configuration(), if_changed, require_client_authentication=True)
+        address = self.cluster.parties[self._role].listen
+        try:
+            port = self._server.add_secure_port(address, tls)
+        except RuntimeError:
+            raise OSError(f"cannot listen on {address}: it is in use, or is not an address of this host") from None
         self._server.start()
         return int(port)
 
-    def _current_cluster(self) -> Cluster:
-        self._cluster = load_cluster(self._cluster_file)
-        return self._cluster
+    def drain(self) -> None:
+        """Refuse new jobs, finish the running ones, and stop."""
+        self._admission.draining = True
+        self._health.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
+        while self._admission.running.total():
+            time.sleep(0.05)
+        # P0 finishes ahead of the others, who may still be reading its messages.
+        deadline = time.monotonic() + 60
+        while not self._switchboard.finish() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        self._server.stop(grace=1).wait()
 
-    def _caller(self, context: Any, party: bool) -> str:
-        (certificate,) = context.auth_context()["x509_pem_cert"]
-        name = self._current_cluster().name_of(canonical(certificate))
-        if name is None or (name in PARTIES) != party:
-            context.abort(grpc.StatusCode.PERMISSION_DENIED, f"this is not a {'party' if party else 'client'} it knows")
-        assert name is not None
+    def _held_bytes(self) -> int:
+        return sum(session.held_bytes for session in list(self._sessions.values()))
+
+    def _caller(self, certificate: bytes, kinds: tuple[str, ...]) -> str:
+        name = self.cluster.name_of(certificate)
+        if name is None:
+            raise AccessError("this certificate is unknown or has been revoked")
+        if ("party" if name in PARTIES else "client") not in kinds:
+            raise AccessError(f"{name} is not a {kinds[0]}")
         return name
 
-    def _attach(self, request: bytes, context: Any) -> Iterator[bytes]:
-        client, ended = self._caller(context, party=False), Event()
+    @contextmanager
+    def _counted(self, name: str) -> Iterator[None]:
+        with self._calls_lock:
+            if name not in PARTIES and self._calls[name] >= MAX_CALLS_OF_A_CLIENT:
+                raise Exhausted(f"a client may have {MAX_CALLS_OF_A_CLIENT // 2} connections")
+            self._calls[name] += 1
         try:
-            attach = parse(wire_pb2.Attach, request)
-            if attach.version != rpc.VERSION:
-                raise ValueError(f"it speaks protocol {rpc.VERSION}, and the client {attach.version}")
-        except ValueError as error:
-            _fail(context, error)
+            yield
+        finally:
+            with self._calls_lock:
+                self._calls[name] -= 1
+
+    def _guarded(self, handler: Handler, *kinds: str) -> Callable[[Any, Any], Iterator[bytes]]:
+        """Identify the caller by its certificate, and turn errors into statuses."""
+
+        def serve(request: Any, context: Any) -> Iterator[bytes]:
+            name = None
+            try:
+                certificate = canonical(context.auth_context()["x509_pem_cert"][0])
+                name = self.cluster.name_of(certificate)
+                with self._counted(caller := self._caller(certificate, kinds)):
+                    yield from handler(request, context, caller)
+            except (EOFError, grpc.RpcError):
+                return
+            except Exception as error:
+                code, reason = _status_of(error, context)
+                monitoring.JOBS.labels(code.name.lower()).inc()
+                if code != grpc.StatusCode.ABORTED:
+                    self._audit.record("refusal", name, reason=reason)
+                context.abort(code, reason)
+
+        return serve
+
+    def _attach(self, request: bytes, context: Any, client: str) -> Iterator[bytes]:
+        attach, ended = parse(wire_pb2.Attach, request), Event()
+        if attach.version != rpc.VERSION:
+            raise ValueError(f"it speaks protocol {rpc.VERSION} and the client {attach.version}; install the same release")
         key, session = (client, attach.session), Session()
         self._sessions[key] = session
         try:
@@ -90,9 +176,8 @@ class Server:
                 del self._sessions[key]
             session.tensors.clear()
 
-    def _link(self, request: bytes, context: Any) -> Iterator[bytes]:
-        peer = PARTIES.index(self._caller(context, party=True))
-        link = parse(wire_pb2.Link, request)
+    def _link(self, request: bytes, context: Any, party: str) -> Iterator[bytes]:
+        peer, link = PARTIES.index(party), parse(wire_pb2.Link, request)
         outbox = self._switchboard.outbox(link.client, link.line, peer)
         try:
             if context.add_callback(outbox.close):
@@ -100,38 +185,69 @@ class Server:
         finally:
             self._switchboard.hang_up(link.client, link.line, peer)
 
-    def _run(self, requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
-        client, reader, links = self._caller(context, party=False), Reader(requests), None
-        try:
-            opened = reader.read_message(wire_pb2.Open)
-            session = self._sessions.get((client, opened.session))
-            if session is None:
-                raise ValueError("the session has ended")
-            links = Links(self.role, self._cluster, self._credentials, self._switchboard, client, opened.line)
+    def _run(self, requests: Iterator[bytes], context: Any, client: str) -> Iterator[bytes]:
+        reader, certificate = Reader(requests), self.cluster.clients[client].certificate
+        opened = reader.read_message(wire_pb2.Open)
+        session = self._sessions.get((client, opened.session))
+        if session is None:
+            raise ValueError("the session has ended")
+        with closing(Links(self._role, self.cluster, self._credentials, self._switchboard, client, opened.line)) as links:
             context.add_callback(links.interrupt)
+            shared = Context(self._role, client, session.tensors, reader, links, self._store, self._audit)
             while context.is_active():
-                job = reader.read_message(wire_pb2.Job)
-                with session.busy:
-                    answer = run_job(job, self.role, reader, links, session.tensors, self._cluster.distant)
+                request = reader.read_message(wire_pb2.Job)
+                self._caller(certificate, ("client",))
+                yield from self._run_job(request, shared, session)
+
+    def _run_job(self, request: wire_pb2.Job, shared: Context, session: Session) -> Iterator[bytes]:
+        def sizes(handles: Any) -> int:
+            return sum(share_bytes(session.tensors[handle].type) for handle in set(handles) & session.tensors.keys())
+
+        with session.busy, monitoring.JOB_SECONDS.time():
+            cluster, handles = self.cluster, [keep.handle for keep in request.keep]
+            session.held_bytes -= sizes(request.release)
+            job = Job(request, shared, cluster)
+            with self._admission.admit(shared.client, job.memory, self._held_bytes(), cluster.limits):
+                before = sizes(handles)
+                answer = job.run()
+                session.held_bytes += sizes(handles) - before
                 yield from frames(answer)
-        except (EOFError, grpc.RpcError):
-            return
-        except Exception as error:
-            _fail(context, error)
-        finally:
-            if links is not None:
-                links.close()
+        monitoring.JOBS.labels("ok").inc()
+
+    def _catalog(self, request: bytes, context: Any, client: str) -> Iterator[bytes]:
+        wanted, found = parse(wire_pb2.Catalog, request).key, wire_pb2.Entries()
+        for key in [wanted] if wanted.name else self._store.keys(wanted.section):
+            for stored in self._store.versions(key):
+                try:
+                    entry = self._store.header(key, stored)
+                except ValueError:
+                    # One damaged entry must not hide the rest.
+                    if wanted.name:
+                        raise
+                    continue
+                if entry is not None and policy.may_use(client, entry):
+                    found.entries.append(entry)
+        return frames([delimited(found)])
+
+    def _status(self, request: bytes, context: Any, caller: str) -> Iterator[bytes]:
+        problems = []
+        for peer in range(3) if parse(wire_pb2.Status, request).check_links else ():
+            if peer != self._role and isinstance(answer := ask_health(self.cluster, peer, self._credentials), Exception):
+                problems.append(f"from there, {answer}")
+        facts = {"release": version("mpctensor"), "settings": self.cluster.settings, "problems": problems}
+        yield delimited(wire_pb2.Health(version=rpc.VERSION, lane=self._lane, draining=self._admission.draining, **facts))
 
 
-def _fail(context: Any, error: Exception) -> NoReturn:
+def _status_of(error: Exception, context: Any) -> tuple[Any, str]:
     if isinstance(error, LostPeer):
         context.set_trailing_metadata([(rpc.LOST_PEER, str(error.peer))])
-        context.abort(grpc.StatusCode.ABORTED, f"lost its link to party{error.peer}")
-    if isinstance(error, MemoryError):
-        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "it ran out of memory")
+        return grpc.StatusCode.ABORTED, f"lost its link to party{error.peer}"
+    if isinstance(error, AccessError):
+        return grpc.StatusCode.PERMISSION_DENIED, str(error)[:1000]
+    if isinstance(error, Exhausted | MemoryError):
+        return grpc.StatusCode.RESOURCE_EXHAUSTED, str(error) if isinstance(error, Exhausted) else "it ran out of memory"
     if type(error) is ValueError:
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:1000])
+        return grpc.StatusCode.INVALID_ARGUMENT, str(error)[:1000]
     # The type and the place say enough, and unlike a message they cannot hold a share.
     log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-    context.abort(grpc.StatusCode.INTERNAL, f"it failed with {type(error).__name__}; see its log")
-    raise AssertionError("abort raises")
+    return grpc.StatusCode.INTERNAL, f"it failed with {type(error).__name__}; see its log"

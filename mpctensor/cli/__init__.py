@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mpctensor.cli import demo, infer, parties
+from mpctensor.cli import demo, infer, owners, parties
 from mpctensor.display import printable
 from mpctensor.errors import PartyError, RangeError
 
@@ -15,9 +15,10 @@ app = typer.Typer(
     # A rich traceback could print local variables, and so secrets.
     pretty_exceptions_enable=False,
 )
-app.command()(demo.demo)
-app.command()(infer.infer)
-app.command()(parties.up)
+for _command in (demo.demo, infer.infer, parties.up, parties.init, parties.keygen, parties.assemble, parties.serve, parties.status):
+    app.command()(_command)
+for _name, _group in {"client": parties.client, "data": owners.data, "model": owners.model, "job": owners.job}.items():
+    app.add_typer(_group, name=_name)
 
 
 def main() -> None:

@@ -13,6 +13,9 @@ from mpctensor.client.local import local
 from mpctensor.display import printable
 
 T = TypeVar("T")
+Config = Annotated[Path, typer.Option("--config", "-c", envvar="MPCTENSOR_CONFIG", help="Your client config.")]
+Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="FILE.npz, FILE.npy or NAME=FILE.npy")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="A .npz file for the results.")]
 OptionalConfig = Annotated[
     Path | None, typer.Option("--config", "-c", help="A client config. Without it, three local parties are started.")
 ]

@@ -8,7 +8,7 @@ import typer
 
 import mpctensor as mt
 from mpctensor.cli.arrays import check_output, read_inputs, write_outputs
-from mpctensor.cli.common import OptionalConfig, progress, say, session
+from mpctensor.cli.common import Inputs, OptionalConfig, Output, progress, say, session
 from mpctensor.graph.node import in_order
 from mpctensor.graph.special import Array
 
@@ -64,8 +64,8 @@ def _run(model: "Model", batches: list[Arrays], description: str) -> Arrays:
 
 def infer(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL.onnx")],
-    input_files: Annotated[list[str], typer.Argument(metavar="INPUT...", help="FILE.npz, FILE.npy or NAME=FILE.npy")],
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("outputs.npz"),
+    input_files: Inputs,
+    output: Output = Path("outputs.npz"),
     overwrite: bool = False,
     config: OptionalConfig = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Rows for each request.")] = None,

@@ -8,22 +8,23 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mpctensor.client import profile
-from mpctensor.client.line import Attachment, Line
+from mpctensor.client.line import Attachment, Line, error_of
 from mpctensor.client.session import Session
-from mpctensor.errors import RangeError
+from mpctensor.errors import AccessError, RangeError
 from mpctensor.fixed import boundary
 from mpctensor.graph.node import Node, in_order, to_keep
-from mpctensor.graph.plan import flatten
+from mpctensor.graph.kinds import Kind
+from mpctensor.graph.primitives import Type
+from mpctensor.client.draft import Draft
 from mpctensor.graph.special import Array
 from mpctensor.ring.prg import KEY_BYTES, Stream
-from mpctensor.transport import wire_pb2
+from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import load_client
 from mpctensor.transport.rpc import grpc
-from mpctensor.transport.streams import delimited, serialise
+from mpctensor.transport.streams import Reader, delimited
 
+Inputs = Sequence[tuple[Array, Kind]]
 _OVERFLOW = (
     "a value behind this result left its dtype's range (1e6 for float32, 1e18 for float64). "
     "Use float64 or scale the data down; mt.compare(fn, *arrays) finds the op."
@@ -31,8 +32,9 @@ _OVERFLOW = (
 
 
 class Connection(Session):
-    def __init__(self, config_path: str | os.PathLike[str]) -> None:
-        self._cluster, self._credentials = load_client(Path(config_path))
+    def __init__(self, config_path: str | os.PathLike[str], lane: int = 0) -> None:
+        self._cluster, self._credentials = load_client(Path(config_path), lane)
+        self.lanes = self._cluster.lanes
         self._id = os.urandom(16)
         self._lock = threading.RLock()
         self._handles = count(1)
@@ -45,6 +47,14 @@ class Connection(Session):
             self._disconnect()
             raise
         super().__init__()
+
+    @property
+    def name(self) -> str:
+        """This client's name in the cluster file."""
+        name = self._cluster.name_of(self._credentials.certificate)
+        if name is None:
+            raise AccessError("this client's certificate is not in its copy of the cluster file")
+        return name
 
     def _open_line(self) -> Line:
         """The current line, or a new one. A party that has restarted is attached to again."""
@@ -76,43 +86,58 @@ class Connection(Session):
     def _run(self, keep: Sequence[Node], reveal: Sequence[Node]) -> list[Array]:
         with self._lock:
             order = in_order([*keep, *reveal])
-            instructions, nodes, positions = flatten(order)
-            handles = {node: next(self._handles) for node in to_keep(order)}
-            job = wire_pb2.Job(
-                program=serialise(instructions),
-                held=[node.value for node in nodes if node.op == "held"],
-                keep=[wire_pb2.Keep(position=positions[node], handle=handle) for node, handle in handles.items()],
-                reveal=[positions[node] for node in reveal],
-                release=[self._released.popleft() for _ in range(len(self._released))],
-                profile=bool(profile.active.get()),
-            )
+            return self.run_draft(Draft(order), to_keep(order), reveal)
+
+    def run_draft(self, draft: Draft, keep: Sequence[Node] = (), reveal: Sequence[Node] = ()) -> list[Array]:
+        with self._lock:
+            job, handles = draft.job, {node: next(self._handles) for node in keep}
+            job.keep.extend(wire_pb2.Keep(position=draft.positions[node], handle=h) for node, h in handles.items())
+            job.reveal.extend(draft.positions[node] for node in reveal)
+            inputs = [(node.value, node.kind) for node in draft.leaves("input")]
             try:
-                results, outputs = self._exchange(job, nodes, reveal)
-            except BaseException:
-                # Some parties may have run the job, and others not even its releases.
-                self._released.extend([*job.release, *handles.values()])
+                outputs = self.submit(job, draft.publics(), inputs, [node.type for node in reveal], draft.labels)
+            except BaseException as error:
+                if not isinstance(error, RangeError):
+                    # Some parties may have run the job.
+                    self._released.extend(handles.values())
+                    handles = {}
                 raise
-            for active in profile.active.get():
-                active.add(results, [node.label for node in nodes])
-            for node, handle in handles.items():
-                node.become_held(handle)
+            finally:
+                for node, handle in handles.items():
+                    node.become_held(handle)
+            return outputs
+
+    def submit(
+        self, job: wire_pb2.Job, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type], labels: Sequence[str]
+    ) -> list[Array]:
+        """Run a job, and rebuild its outputs, which have these types."""
+        with self._lock:
+            self.check_open()
+            job.release.extend([self._released.popleft() for _ in range(len(self._released))])
+            job.profile = bool(profile.active.get())
+            try:
+                results, outputs = self._exchange(job, publics, inputs, types)
+            except BaseException:
+                self._released.extend(job.release)
+                raise
+        for active in profile.active.get():
+            active.add(results, labels)
         if results[1].outputs != results[2].outputs:
             raise RangeError(_OVERFLOW)
         return outputs
 
     def _exchange(
-        self, job: wire_pb2.Job, nodes: Sequence[Node], reveal: Sequence[Node]
+        self, job: wire_pb2.Job, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type]
     ) -> tuple[list[wire_pb2.Result], list[Array]]:
-        line = self._open_line()
+        line, header = self._open_line(), delimited(job)
         try:
-            publics = [np.ravel(node.value).view(np.uint8) for node in nodes if node.is_public]
-            for role, secrets in enumerate(_shared_inputs([node for node in nodes if node.op == "input"])):
-                line.send(role, chain([delimited(job)], publics, secrets))
+            for role, secrets in enumerate(_shared_inputs(inputs)):
+                line.send(role, chain([header], publics, secrets))
             results = [reader.read_message(wire_pb2.Result) for reader in line.readers]
             reads = [reader.read for reader in line.readers[1:]]
             return results, [
-                boundary.rebuild_output(node.type, boundary.Format(output.bits, output.scale, output.tag), *reads)
-                for node, output in zip(reveal, results[1].outputs, strict=True)
+                boundary.rebuild_output(type, boundary.Format(output.bits, output.scale, output.tag), *reads)
+                for type, output in zip(types, results[1].outputs, strict=True)
             ]
         except (grpc.RpcError, EOFError):
             raise line.failure() from None
@@ -120,17 +145,31 @@ class Connection(Session):
             line.close()
             raise
 
+    def catalog(self, key: wire_pb2.Key) -> list[list[wire_pb2.Entry]]:
+        """Each party's versions of the entries that match the key."""
+        with self._lock:
+            self.check_open()
+            self._open_line()
+            request, listings = wire_pb2.Catalog(key=key).SerializeToString(), []
+            for role in range(3):
+                try:
+                    frames = self._attachments[role].channel.unary_stream(rpc.method("Catalog"))(request)
+                    listings.append(list(Reader(frames).read_message(wire_pb2.Entries).entries))
+                except grpc.RpcError as call:
+                    raise error_of(role, call, self._cluster) from None
+            return listings
 
-def _shared_inputs(inputs: Sequence[Node]) -> list[Iterator[Any]]:
+
+def _shared_inputs(inputs: Inputs) -> list[Iterator[Any]]:
     """What each party is sent of the secret inputs: fresh seeds for P0, and masked values for P1."""
     if not inputs:
         return [iter(())] * 3
     seeds = [os.urandom(KEY_BYTES) for _ in range(2)]
     a, b = map(Stream, seeds)
-    masked = [boundary.masked_input(node.value, node.kind, a, b) for node in inputs]
+    masked = [boundary.masked_input(values, kind, a, b) for values, kind in inputs]
     return [iter(seeds), chain(*masked), iter(())]
 
 
-def connect(config_path: str | os.PathLike[str]) -> Connection:
+def connect(config_path: str | os.PathLike[str], lane: int = 0) -> Connection:
     """Connect to three running parties, as the client that the config file describes."""
-    return Connection(config_path)
+    return Connection(config_path, lane)

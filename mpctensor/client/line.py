@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
+from mpctensor.display import printable
 from mpctensor.errors import AccessError, PartyError
 from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import Cluster, Credentials
+from mpctensor.transport.diagnosis import diagnose
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited, frames
 
@@ -17,16 +19,12 @@ _GRACE_SECONDS = 2
 
 
 def error_of(role: int, call: Any, cluster: Cluster) -> Exception:
-    code, details = call.code(), call.details()
+    code, details = call.code(), printable(call.details())
     if code == grpc.StatusCode.PERMISSION_DENIED:
         return AccessError(f"party{role} refused: {details}")
     if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.INTERNAL):
         return PartyError(role, f"refused the job: {details}")
-    return PartyError(
-        role,
-        f"at {cluster.parties[role].address} is down or frozen, or it does not accept this client's certificate "
-        f"({details})",
-    )
+    return PartyError(role, f"at {cluster.parties[role].address} is down or frozen ({details})")
 
 
 class Attachment:
@@ -42,6 +40,8 @@ class Attachment:
         try:
             next(self._call)
         except grpc.RpcError:
+            if self._call.code() == grpc.StatusCode.UNAVAILABLE:
+                raise diagnose(self._cluster, self._role) from None
             raise error_of(self._role, self._call, self._cluster) from None
 
     @property

@@ -43,23 +43,23 @@ class LocalParties:
         self.stop = weakref.finalize(self, _stop, self.processes, self.folder, os.getpid())
         try:
             create_trial(self.folder, ["127.0.0.1:0"] * 3, clients, distant)
-            self.processes.extend(self._start(role) for role in range(3))
-            self.addresses = [f"127.0.0.1:{self._port(role)}" for role in range(3)]
+            self.processes.extend(self.start(role) for role in range(3))
+            self.addresses = [f"127.0.0.1:{self.port(role)}" for role in range(3)]
             write_cluster(self.folder, self.addresses, clients, distant)
         except BaseException:
             self.stop()
             raise
 
-    def _start(self, role: int) -> "subprocess.Popen[bytes]":
+    def start(self, role: int) -> "subprocess.Popen[bytes]":
         key = self.folder / f"party{role}.key"
-        command, environment = party_command(self.folder / "cluster.toml", role, key, "--parent", os.getpid())
+        command, environment = party_command(self.folder / "cluster.toml", role, key, self.folder / f"state{role}", "--parent", os.getpid())
         environment.setdefault("MPCTENSOR_THREADS", str(-(-(os.cpu_count() or 1) // 3)))
         # In a session of its own, a party does not get the terminal's Ctrl-C.
         return subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
         )
 
-    def _port(self, role: int) -> int:
+    def port(self, role: int) -> int:
         output = self.processes[role].stdout
         if output is None or not (line := output.readline().strip()):
             raise PartyError(role, "failed to start; its error is printed above")

@@ -33,7 +33,7 @@ class Profile(Cost):
         self.bytes += sum(result.total.sent for result in results)
         spans: dict[str, set[int]] = {}
         for label, *costs in zip(labels, *(result.costs for result in results), strict=True):
-            if label not in ("public", "held"):
+            if label not in ("public", "held", "stored"):
                 op = self.ops.setdefault(label, Cost())
                 op.seconds += costs[1].seconds
                 op.bytes += sum(cost.sent for cost in costs)

@@ -40,10 +40,13 @@ class Session:
 
     def run(self, keep: Sequence[Node], reveal: Sequence[Node] = ()) -> list[Array]:
         """Compute the nodes. Those that are still in use become held, and the values of `reveal` are returned."""
-        if self.closed:
-            raise RuntimeError("this tensor's connection is closed; reveal results inside the `with` block")
+        self.check_open()
         self.backlog = 0
         return self._run(keep, reveal)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise RuntimeError("this tensor's connection is closed; reveal results inside the `with` block")
 
     def _run(self, keep: Sequence[Node], reveal: Sequence[Node]) -> list[Array]:
         raise NotImplementedError

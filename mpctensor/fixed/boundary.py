@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpctensor.fixed.number import Fixed, plain
+from mpctensor.fixed.number import FULL_INTEGER, Fixed, plain, ring_for, with_room
+from mpctensor.protocol.comparison import expect_small
 from mpctensor.graph.kinds import BOOL, INT, Kind
 from mpctensor.graph.primitives import Type
 from mpctensor.protocol.party import Party
@@ -72,6 +73,16 @@ def accept_input(p: Party, type: Type, masks: list[Stream], from_client: Read) -
         return Bits(first, pads).reshape(type.shape)
     top = 1 << (kind.limit + kind.fraction)
     return plain(Shared(first, pads, kind.ring).reshape(type.shape), kind, kind.fraction, top)
+
+
+async def distrusted(p: Party, x: Fixed | Bits) -> Fixed | Bits:
+    """`x` with its bound checked. A client could break it with crafted shares, to learn more of another's data."""
+    if isinstance(x, Bits) or not x.size or (x.kind is INT and x.top >> 58):
+        return x.holding(x.share, top=FULL_INTEGER) if isinstance(x, Fixed) and x.kind is INT else x
+    size = max(x.top - 1, 0).bit_length()
+    x = await with_room(p, x, ring_for(3 << size))
+    await expect_small(p, x.share, size)
+    return x.holding(x.share, top=3 << size)
 
 
 class Format(NamedTuple):

@@ -16,8 +16,8 @@ MAX_ELEMENTS = 1 << 31
 class Node:
     """A value: a primitive applied to other nodes, or a leaf.
 
-    The leaves are `public` and `input`, which carry their `value`, and `held`, which is what any node
-    becomes once its session has computed and kept it.
+    The leaves are `public` and `input`, which carry their `value`, `stored`, and `held`, which is what
+    any node becomes once its session has computed and kept it.
     """
 
     __slots__ = ("attrs", "inputs", "invalid", "kind", "label", "masked", "op", "session", "shape", "users", "value")

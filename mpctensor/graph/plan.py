@@ -7,9 +7,11 @@ from mpctensor.graph.kinds import KINDS, ORDER
 from mpctensor.graph.node import Node, check_size
 from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family, Type
 
-LEAVES = ("public", "input", "held")
+LEAVES = ("public", "input", "held", "stored")
 MAX_INSTRUCTIONS = 500_000
 MAX_AXES = 32
+# Public floats beyond this would ask for rings of thousands of bits.
+LARGEST_PUBLIC = 2.0**200
 
 
 class Instruction(NamedTuple):

@@ -109,7 +109,7 @@ class Model:
             self._shared[current()] = {name: self._share(name, value) for name, value in self._constants.items()}
         return self._shared[current()]
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, RttTensor]:
+    def run(self, inputs: Mapping[str, Any], weights: dict[str, RttTensor] | None = None) -> dict[str, RttTensor]:
         """Record the model on its inputs, which are secret unless given as `mt.public`."""
         if not isinstance(inputs, Mapping):
             raise TypeError(f"run takes a dict with the keys {[signature.name for signature in self.inputs]}")
@@ -119,7 +119,7 @@ class Model:
             raise TypeError(f"the inputs {hidden} set shapes, which the parties see; pass them as mt.public(value)")
         with setting(deferred=True):
             values = {s.name: RttTensor(given[s.name], self.dtype_for(s.dtype)) for s in self.inputs}
-            results = self._interpreter.run(self._block, values | self.weights())
+            results = self._interpreter.run(self._block, values | (weights or self.weights()))
             return {s.name: cast(x, kind_of(s.dtype)).copy() for s, x in zip(self.outputs, results, strict=True)}
 
     def summary(self) -> str:

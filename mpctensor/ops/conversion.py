@@ -35,19 +35,25 @@ def _copy_of(value: Any, dtype: Any) -> tuple[Array, Kind]:
         return np.array(array, kind.dtype, order="C"), kind
 
 
-def secret_node(value: Any, dtype: Any) -> Node:
-    if isinstance(value, RttTensor):
-        return (value if dtype is None else core.cast(value, kind_of(dtype))).node
-    session = current()
+def checked_secret(value: Any, dtype: Any, encoded: bool) -> tuple[Array, Kind]:
+    """A copy of a secret input. If it is to be `encoded`, it must be within its dtype's range."""
     array, kind = _copy_of(value, dtype)
     # Messages give the position and never the value.
     if kind.is_float and array.size and not max(array.max(), -array.min()) <= 2.0**kind.limit:
         if not np.isfinite(array).all():
             raise ValueError(f"the element at {_position(~np.isfinite(array))} is NaN or infinite")
-        if session.is_secure:
+        if encoded:
             advice = "use float64" if kind is FLOAT32 else "scale the data down"
             position = _position(np.abs(array) > 2.0**kind.limit)
             raise RangeError(f"the element at {position} is beyond {2.0**kind.limit:.2g}, the most for {kind}; {advice}")
+    return array, kind
+
+
+def secret_node(value: Any, dtype: Any) -> Node:
+    if isinstance(value, RttTensor):
+        return (value if dtype is None else core.cast(value, kind_of(dtype))).node
+    session = current()
+    array, kind = checked_secret(value, dtype, session.is_secure)
     leaf = Node("input", Type(array.shape, kind), value=array)
     leaf.session = session
     session.backlog += array.nbytes

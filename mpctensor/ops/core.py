@@ -13,13 +13,13 @@ from mpctensor.errors import RangeError
 from mpctensor.graph import validity
 from mpctensor.graph.kinds import BOOL, FLOAT64, INT, KINDS, Kind, promote
 from mpctensor.graph.node import Node, make, public
+from mpctensor.graph.plan import LARGEST_PUBLIC
 from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family
 from mpctensor.ops import running
 from mpctensor.tensor import RttTensor
 
 T = TypeVar("T")
 Backward = Callable[[RttTensor], Sequence[RttTensor | None]]
-LARGEST_PUBLIC = 2.0**200
 _WEAK_KINDS = {bool: BOOL, int: INT, float: FLOAT64}
 
 

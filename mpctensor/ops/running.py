@@ -68,10 +68,10 @@ def reveal(*tensors: RttTensor) -> list[Array]:
     values = {node: node.value.astype(node.kind.dtype) for node in nodes if node.is_public}
     for session, group in _by_session(nodes).items():
         values |= zip(group, session.run((), group), strict=True)
-    return [_marked(values[node], None if marks is None else values[marks]) for node, marks in pairs]
+    return [with_marks(values[node], None if marks is None else values[marks]) for node, marks in pairs]
 
 
-def _marked(value: Array, marks: Array | None) -> Array:
+def with_marks(value: Array, marks: Array | None) -> Array:
     if marks is None or not marks.any():
         return value
     if value.dtype.kind == "f":

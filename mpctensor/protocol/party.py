@@ -16,7 +16,7 @@ from mpctensor.ring.words import Words, flat, word_dtype
 Shape = tuple[int, ...]
 
 # P0 runs ahead and rarely ends a round by waiting, so it sends on a timer to keep the others fed.
-_FLUSH_SECONDS = 0.0005
+_FLUSH_SECONDS = 0.002
 
 
 class Network(Protocol):

@@ -13,10 +13,10 @@ from mpctensor.ring import arithmetic as ring
 from mpctensor.ring.fused import Word, fused
 from mpctensor.ring.words import Words, constant, flat
 
-# Elements that go through a protocol at once: their arrays stay in cache, and messages near 256 KiB.
-CHUNK = 1 << 15
+# Elements that go through a protocol at once: their arrays stay in cache, and messages near 512 KiB.
+CHUNK = 1 << 16
 # Chunks in flight. A few keep nearby parties busy; distant ones need many to pay for each round trip.
-_NEAR_WINDOW, _DISTANT_WINDOW = 4, 128
+_NEAR_WINDOW, _DISTANT_WINDOW = 4, 64
 
 
 class Elements:

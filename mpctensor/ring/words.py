@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 Words = NDArray[Any]
 U64 = np.dtype(np.uint64)
+MAX_BITS = 1024
 
 
 def word_bits(bits: int) -> int:
@@ -25,6 +26,8 @@ def word_bits(bits: int) -> int:
 @cache
 def word_dtype(bits: int) -> np.dtype[Any]:
     width = word_bits(bits)
+    if width > MAX_BITS:
+        raise ValueError(f"a value needs a ring of more than {MAX_BITS} bits")
     if width != bits:
         return word_dtype(width)
     return U64 if width == 64 else np.dtype([(f"limb{index}", "<u8") for index in range(width // 64)])

@@ -1,14 +1,16 @@
 """The cluster file, which all parties and clients share, and a client's own config."""
 
+import hashlib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mpctensor.transport.identity import canonical, check_name, create_identity
+from mpctensor.transport.identity import canonical, check_name, create_identity, is_key_of
 
 PARTIES = ("party0", "party1", "party2")
 
@@ -21,11 +23,30 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Limits:
+    memory_gb: float = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    """For held tensors and running jobs together."""
+    stored_gb: float = 100
+    """For each owner."""
+    jobs: int = 32
+    """At once. One client may run half of them."""
+
+
+@dataclass(frozen=True)
 class Cluster:
+    """With the addresses of one lane."""
+
     parties: tuple[Member, ...]
     clients: dict[str, Member]
     distant: bool
     """Whether round trips between the parties are slow enough to be worth bytes and memory."""
+    lanes: int
+    limits: Limits
+
+    @property
+    def settings(self) -> bytes:
+        """A digest of what must be the same in every organisation's copy of the file."""
+        return hashlib.sha256(repr(([p.certificate for p in self.parties], self.distant, self.lanes)).encode()).digest()
 
     def name_of(self, certificate: bytes) -> str | None:
         members = {**self.clients, **dict(zip(PARTIES, self.parties, strict=True))}
@@ -48,7 +69,7 @@ def _read_table(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
 
 
-def _fields(table: Any, where: str, required: dict[str, type], optional: dict[str, type]) -> dict[str, Any]:
+def _fields(table: Any, where: str, required: dict[str, Any], optional: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise ValueError(f"{where} must be a table")
     known = required | optional
@@ -56,49 +77,75 @@ def _fields(table: Any, where: str, required: dict[str, type], optional: dict[st
         if key not in known:
             raise ValueError(f"{where} has an unknown setting {key!r}; it takes {', '.join(known)}")
         if not isinstance(value, known[key]):
-            raise ValueError(f"{where}: {key} must be of type {known[key].__name__}")
+            raise ValueError(f"{where}: {key} must be of type {getattr(known[key], '__name__', known[key])}")
     if missing := [key for key in required if key not in table]:
         raise ValueError(f"{where} lacks {', '.join(missing)}")
     return table
 
 
-def _read_certificate(path: Path) -> bytes:
+def read_certificate(path: Path) -> bytes:
     try:
         return canonical(path.read_bytes())
     except ValueError:
         raise ValueError(f"{path} is not a PEM certificate") from None
 
 
-def load_cluster(path: Path) -> Cluster:
-    table = _fields(_read_table(path), str(path), dict.fromkeys(PARTIES, dict), {"clients": dict, "distant": bool})
-    parties = []
+def load_cluster(path: Path, lane: int = 0) -> Cluster:
+    optional = {"clients": dict, "distant": bool, "lanes": int, "limits": dict}
+    table = _fields(_read_table(path), str(path), dict.fromkeys(PARTIES, dict), optional)
+    lanes, parties = table.get("lanes", 1), []
+    if not 0 <= lane < lanes:
+        raise ValueError(f"{path} has {lanes} lanes, so there is no lane {lane}")
     for name in PARTIES:
         entry = _fields(table[name], f"[{name}] in {path}", {"address": str, "certificate": str}, {"listen": str})
-        certificate = _read_certificate(path.parent / entry["certificate"])
-        parties.append(Member(certificate, entry["address"], entry.get("listen", entry["address"])))
+        addresses = entry["address"], entry.get("listen", entry["address"])
+        if not all(re.fullmatch(r"([\w.{}-]+|\[[\da-fA-F:]+\]):[\d{}a-z]+", address) for address in addresses):
+            raise ValueError(f"[{name}] in {path}: an address must be HOST:PORT")
+        if lanes > 1 and "{lane}" not in entry["address"]:
+            raise ValueError(f"[{name}] in {path}: with several lanes, the address must contain {{lane}}")
+        certificate = read_certificate(path.parent / entry["certificate"])
+        parties.append(Member(certificate, *(address.replace("{lane}", str(lane)) for address in addresses)))
+    kinds = {"memory_gb": int | float, "stored_gb": int | float, "jobs": int}
+    limits = Limits(**_fields(table.get("limits", {}), f"[limits] in {path}", {}, kinds))
     listed = table.get("clients", {})
     _fields(listed, f"[clients] in {path}", {}, dict.fromkeys(listed, str))
-    clients = {check_name(name, "client"): Member(_read_certificate(path.parent / listed[name])) for name in listed}
+    clients = {check_name(name, "client"): Member(read_certificate(path.parent / listed[name])) for name in listed}
     members = [*parties, *clients.values()]
     if len({member.certificate for member in members}) < len(members) or clients.keys() & set(PARTIES):
         raise ValueError(f"in {path}, every party and client needs a name and a certificate of its own")
-    return Cluster(tuple(parties), clients, table.get("distant", False))
+    return Cluster(tuple(parties), clients, table.get("distant", False), lanes, limits)
 
 
-def load_client(path: Path) -> tuple[Cluster, Credentials]:
+def load_credentials(key_file: Path, certificate: bytes) -> Credentials:
+    key = key_file.read_bytes()
+    if not is_key_of(key, certificate):
+        raise ValueError(f"{key_file} is not the private key of the certificate that goes with it")
+    return Credentials(key, certificate)
+
+
+def load_client(path: Path, lane: int = 0) -> tuple[Cluster, Credentials]:
     fields = dict.fromkeys(("cluster", "key", "certificate"), str)
     table = _fields(_read_table(path), f"the client config {path}", fields, {})
     cluster, key, certificate = (path.parent / table[field] for field in fields)
-    return load_cluster(cluster), Credentials(key.read_bytes(), _read_certificate(certificate))
+    return load_cluster(cluster, lane), load_credentials(key, read_certificate(certificate))
 
 
-def write_cluster(folder: Path, addresses: Sequence[str], clients: Sequence[str], distant: bool = False) -> None:
+def replace_text(path: Path, text: str) -> None:
+    """In one step, since running parties read the file."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_text(text, "utf-8")
+    os.replace(draft, path)
+
+
+def write_cluster(
+    folder: Path, addresses: Sequence[str], clients: Sequence[str], distant: bool = False, listen: Sequence[str] = ()
+) -> None:
     lines = [f"distant = {json.dumps(distant)}"]
-    for name, address in zip(PARTIES, addresses, strict=True):
+    for role, (name, address) in enumerate(zip(PARTIES, addresses, strict=True)):
         lines += ["", f"[{name}]", f"address = {json.dumps(address)}", f'certificate = "{name}.crt"']
-    lines += ["", "[clients]", *(f'"{name}" = "{name}.crt"' for name in clients)]
-    (folder / "cluster.toml.new").write_text("\n".join(lines) + "\n")
-    os.replace(folder / "cluster.toml.new", folder / "cluster.toml")
+        lines += [f"listen = {json.dumps(listen[role])}"] if listen else []
+    lines += ["", "[clients]", *(f'"{check_name(name, "client")}" = "{name}.crt"' for name in clients)]
+    replace_text(folder / "cluster.toml", "\n".join(lines) + "\n")
 
 
 def client_config(name: str, folder: Path = Path()) -> str:

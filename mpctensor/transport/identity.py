@@ -45,3 +45,16 @@ def create_identity(folder: Path, name: str) -> None:
 def canonical(pem: bytes) -> bytes:
     """One spelling of a certificate, whatever its line ends."""
     return x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.PEM)
+
+
+def is_key_of(key: bytes, certificate: bytes) -> bool:
+    try:
+        public = serialization.load_pem_private_key(key, None).public_key()
+    except (ValueError, TypeError):
+        return False
+    return bool(public == x509.load_pem_x509_certificate(certificate).public_key())
+
+
+def days_left(certificate: bytes) -> int:
+    expiry = x509.load_pem_x509_certificate(certificate).not_valid_after_utc
+    return (expiry - datetime.datetime.now(datetime.UTC)).days

@@ -17,7 +17,6 @@ from mpctensor.transport.streams import Reader, frames
 
 # How far P0, which rarely waits for anyone, may run ahead.
 _FRAMES_AHEAD = 48
-_FLUSH_BYTES = 1 << 18
 
 
 class LostPeer(Exception):
@@ -56,6 +55,13 @@ class Switchboard:
         with self._lock:
             return self._outboxes.setdefault((client, line, peer), Outbox())
 
+    def finish(self) -> bool:
+        """End each link after what it has queued. Returns whether all have ended."""
+        with self._lock:
+            for outbox in self._outboxes.values():
+                outbox.put(None)
+            return not self._outboxes
+
     def hang_up(self, client: str, line: bytes, peer: int) -> None:
         with self._lock:
             outbox = self._outboxes.pop((client, line, peer), None)
@@ -92,7 +98,7 @@ class Links:
     def send(self, peer: int, raw: Words) -> None:
         self._pending[peer].append(raw)
         self._pending_bytes += raw.size
-        if self._pending_bytes >= _FLUSH_BYTES:
+        if self._pending_bytes >= rpc.FRAME_BYTES:
             self.flush()
 
     def receive(self, peer: int, size: int) -> Words:

@@ -24,13 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1empctensor/transport/wire.proto\x12\tmpctensor\"*\n\x06\x41ttach\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0f\n\x07session\x18\x02 \x01(\x0c\"\n\n\x08\x41ttached\"%\n\x04Open\x12\x0f\n\x07session\x18\x01 \x01(\x0c\x12\x0c\n\x04line\x18\x02 \x01(\x0c\"$\n\x04Link\x12\x0e\n\x06\x63lient\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x0c\"8\n\x0bInstruction\x12\n\n\x02op\x18\x01 \x01(\t\x12\x0e\n\x06inputs\x18\x02 \x03(\r\x12\r\n\x05\x61ttrs\x18\x03 \x03(\x12\"7\n\x07Program\x12,\n\x0cinstructions\x18\x01 \x03(\x0b\x32\x16.mpctensor.Instruction\"(\n\x04Keep\x12\x10\n\x08position\x18\x01 \x01(\r\x12\x0e\n\x06handle\x18\x02 \x01(\x04\"u\n\x03Job\x12\x0f\n\x07program\x18\x01 \x01(\x0c\x12\x0c\n\x04held\x18\x02 \x03(\x04\x12\x1d\n\x04keep\x18\x03 \x03(\x0b\x32\x0f.mpctensor.Keep\x12\x0e\n\x06reveal\x18\x04 \x03(\r\x12\x0f\n\x07release\x18\x05 \x03(\x04\x12\x0f\n\x07profile\x18\x06 \x01(\x08\"2\n\x06Output\x12\x0c\n\x04\x62its\x18\x01 \x01(\r\x12\r\n\x05scale\x18\x02 \x01(\x11\x12\x0b\n\x03tag\x18\x03 \x01(\x0c\"N\n\x04\x43ost\x12\x0c\n\x04sent\x18\x01 \x01(\x04\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x66irst_round\x18\x03 \x01(\r\x12\x12\n\nlast_round\x18\x04 \x01(\r\"l\n\x06Result\x12\x1e\n\x05total\x18\x01 \x01(\x0b\x32\x0f.mpctensor.Cost\x12\x1e\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x0f.mpctensor.Cost\x12\"\n\x07outputs\x18\x03 \x03(\x0b\x32\x11.mpctensor.Outputb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1empctensor/transport/wire.proto\x12\tmpctensor\"*\n\x06\x41ttach\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0f\n\x07session\x18\x02 \x01(\x0c\"\n\n\x08\x41ttached\"%\n\x04Open\x12\x0f\n\x07session\x18\x01 \x01(\x0c\x12\x0c\n\x04line\x18\x02 \x01(\x0c\"$\n\x04Link\x12\x0e\n\x06\x63lient\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x0c\"8\n\x0bInstruction\x12\n\n\x02op\x18\x01 \x01(\t\x12\x0e\n\x06inputs\x18\x02 \x03(\r\x12\r\n\x05\x61ttrs\x18\x03 \x03(\x12\"7\n\x07Program\x12,\n\x0cinstructions\x18\x01 \x03(\x0b\x32\x16.mpctensor.Instruction\"(\n\x04Keep\x12\x10\n\x08position\x18\x01 \x01(\r\x12\x0e\n\x06handle\x18\x02 \x01(\x04\"G\n\x03Key\x12#\n\x07section\x18\x01 \x01(\x0e\x32\x12.mpctensor.Section\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"E\n\x06Stored\x12\x1b\n\x03key\x18\x01 \x01(\x0b\x32\x0e.mpctensor.Key\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\r\";\n\x05Named\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpositions\x18\x02 \x03(\r\x12\x11\n\treceivers\x18\x03 \x03(\t\"\xa7\x01\n\x0b\x44\x65scription\x12\x1b\n\x03key\x18\x01 \x01(\x0b\x32\x0e.mpctensor.Key\x12\r\n\x05users\x18\x02 \x03(\t\x12 \n\x06values\x18\x03 \x03(\x0b\x32\x10.mpctensor.Named\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\t\x12(\n\x08variants\x18\x05 \x03(\x0b\x32\x16.mpctensor.Computation\x12\x0f\n\x07\x64\x65leted\x18\x06 \x01(\x08\"G\n\x05Write\x12+\n\x0b\x64\x65scription\x18\x01 \x01(\x0b\x32\x16.mpctensor.Description\x12\x11\n\tpositions\x18\x02 \x03(\r\"\xdd\x01\n\x03Job\x12\x0f\n\x07program\x18\x01 \x01(\x0c\x12\x0c\n\x04held\x18\x02 \x03(\x04\x12!\n\x06stored\x18\x07 \x03(\x0b\x32\x11.mpctensor.Stored\x12\x1d\n\x04keep\x18\x03 \x03(\x0b\x32\x0f.mpctensor.Keep\x12 \n\x06writes\x18\x08 \x03(\x0b\x32\x10.mpctensor.Write\x12!\n\x07results\x18\t \x03(\x0b\x32\x10.mpctensor.Named\x12\x0e\n\x06reveal\x18\x04 \x03(\r\x12\x0f\n\x07release\x18\x05 \x03(\x04\x12\x0f\n\x07profile\x18\x06 \x01(\x08\"K\n\x0b\x43omputation\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.mpctensor.Job\x12\x0f\n\x07publics\x18\x02 \x01(\x0c\x12\x0e\n\x06inputs\x18\x03 \x03(\t\"r\n\x06Tensor\x12\x0c\n\x04kind\x18\x01 \x01(\r\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0e\n\x06owners\x18\x03 \x03(\t\x12\x0c\n\x04ring\x18\x04 \x01(\r\x12\r\n\x05scale\x18\x05 \x01(\x11\x12\x11\n\tprecision\x18\x06 \x01(\x11\x12\x0b\n\x03top\x18\x07 \x01(\x0c\"y\n\x05\x45ntry\x12+\n\x0b\x64\x65scription\x18\x01 \x01(\x0b\x32\x16.mpctensor.Description\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\"\n\x07tensors\x18\x03 \x03(\x0b\x32\x11.mpctensor.Tensor\x12\x0e\n\x06origin\x18\x04 \x01(\t\"&\n\x07\x43\x61talog\x12\x1b\n\x03key\x18\x01 \x01(\x0b\x32\x0e.mpctensor.Key\",\n\x07\x45ntries\x12!\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x10.mpctensor.Entry\"\x1d\n\x06Status\x12\x13\n\x0b\x63heck_links\x18\x01 \x01(\x08\"n\n\x06Health\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0f\n\x07release\x18\x02 \x01(\t\x12\x0c\n\x04lane\x18\x03 \x01(\r\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\x10\n\x08settings\x18\x05 \x01(\x0c\x12\x10\n\x08problems\x18\x06 \x03(\t\"2\n\x06Output\x12\x0c\n\x04\x62its\x18\x01 \x01(\r\x12\r\n\x05scale\x18\x02 \x01(\x11\x12\x0b\n\x03tag\x18\x03 \x01(\x0c\"N\n\x04\x43ost\x12\x0c\n\x04sent\x18\x01 \x01(\x04\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x66irst_round\x18\x03 \x01(\r\x12\x12\n\nlast_round\x18\x04 \x01(\r\"l\n\x06Result\x12\x1e\n\x05total\x18\x01 \x01(\x0b\x32\x0f.mpctensor.Cost\x12\x1e\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x0f.mpctensor.Cost\x12\"\n\x07outputs\x18\x03 \x03(\x0b\x32\x11.mpctensor.Output*1\n\x07Section\x12\x0b\n\x07TENSORS\x10\x00\x12\n\n\x06MODELS\x10\x01\x12\r\n\tAPPROVALS\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'mpctensor.transport.wire_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_SECTION']._serialized_start=1794
+  _globals['_SECTION']._serialized_end=1843
   _globals['_ATTACH']._serialized_start=45
   _globals['_ATTACH']._serialized_end=87
   _globals['_ATTACHED']._serialized_start=89
@@ -45,12 +47,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PROGRAM']._serialized_end=291
   _globals['_KEEP']._serialized_start=293
   _globals['_KEEP']._serialized_end=333
-  _globals['_JOB']._serialized_start=335
-  _globals['_JOB']._serialized_end=452
-  _globals['_OUTPUT']._serialized_start=454
-  _globals['_OUTPUT']._serialized_end=504
-  _globals['_COST']._serialized_start=506
-  _globals['_COST']._serialized_end=584
-  _globals['_RESULT']._serialized_start=586
-  _globals['_RESULT']._serialized_end=694
+  _globals['_KEY']._serialized_start=335
+  _globals['_KEY']._serialized_end=406
+  _globals['_STORED']._serialized_start=408
+  _globals['_STORED']._serialized_end=477
+  _globals['_NAMED']._serialized_start=479
+  _globals['_NAMED']._serialized_end=538
+  _globals['_DESCRIPTION']._serialized_start=541
+  _globals['_DESCRIPTION']._serialized_end=708
+  _globals['_WRITE']._serialized_start=710
+  _globals['_WRITE']._serialized_end=781
+  _globals['_JOB']._serialized_start=784
+  _globals['_JOB']._serialized_end=1005
+  _globals['_COMPUTATION']._serialized_start=1007
+  _globals['_COMPUTATION']._serialized_end=1082
+  _globals['_TENSOR']._serialized_start=1084
+  _globals['_TENSOR']._serialized_end=1198
+  _globals['_ENTRY']._serialized_start=1200
+  _globals['_ENTRY']._serialized_end=1321
+  _globals['_CATALOG']._serialized_start=1323
+  _globals['_CATALOG']._serialized_end=1361
+  _globals['_ENTRIES']._serialized_start=1363
+  _globals['_ENTRIES']._serialized_end=1407
+  _globals['_STATUS']._serialized_start=1409
+  _globals['_STATUS']._serialized_end=1438
+  _globals['_HEALTH']._serialized_start=1440
+  _globals['_HEALTH']._serialized_end=1550
+  _globals['_OUTPUT']._serialized_start=1552
+  _globals['_OUTPUT']._serialized_end=1602
+  _globals['_COST']._serialized_start=1604
+  _globals['_COST']._serialized_end=1682
+  _globals['_RESULT']._serialized_start=1684
+  _globals['_RESULT']._serialized_end=1792
 # @@protoc_insertion_point(module_scope)

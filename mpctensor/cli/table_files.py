@@ -1,0 +1,65 @@
+"""Reading CSV and Parquet files of numbers."""
+
+import glob
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpctensor.graph.special import Array
+
+# Beyond this float64 cannot tell whole numbers apart, which would make different ids equal.
+_LARGEST_EXACT = 2**53
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _cells(path: Path) -> tuple[list[str], list[Array], list[Array]]:
+    """The column names, and for each column its numbers (NaN if a cell is none) and where it is empty."""
+    try:
+        import duckdb
+    except ImportError:
+        raise ValueError("reading CSV and Parquet needs DuckDB; install mpctensor with its `tables` extra") from None
+    # DuckDB would read a relative path as a possible URL, and brackets or stars as a pattern.
+    literal = glob.escape(str(path.resolve(strict=True)))
+    try:
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+            relation: Any
+            if path.suffix.lower() == ".parquet":
+                relation = database.read_parquet(literal, hive_partitioning=False)
+            else:
+                relation = database.read_csv(literal, header=True, all_varchar=True, hive_partitioning=False)
+            places = range(1, len(relation.columns) + 1)
+            numbers = [f"coalesce(try_cast(#{i} as double), 'nan') as number{i}" for i in places]
+            gaps = [f"coalesce(trim(#{i}::varchar), '') = '' as gap{i}" for i in places]
+            arrays = list(relation.project(", ".join(numbers + gaps)).fetchnumpy().values())
+            return [name.strip() for name in relation.columns], arrays[: len(places)], arrays[len(places) :]
+    except duckdb.Error as error:
+        # The rest of DuckDB's message quotes the file's rows.
+        raise ValueError(f"cannot read {path} as a table in UTF-8: {str(error).splitlines()[0]}") from None
+
+
+def read_table(path: Path) -> tuple[Array, list[str]]:
+    """A float64 matrix and its column names. Rows with no cells at all, and unnamed empty columns, are left out."""
+    names, numbers, gaps = _cells(path)
+    kept = [i for i, name in enumerate(names) if not (gaps[i].all() and name in (f"column{i}", f"column{i:02d}"))]
+    names, values, empty = [names[i] for i in kept], np.column_stack(numbers)[:, kept], np.column_stack(gaps)[:, kept]
+    if all(map(_is_number, names)) and path.suffix.lower() != ".parquet":
+        raise ValueError(f"{path} needs a row of column names, and the same number of cells in every row")
+    filled = ~empty.all(1) if len(names) > 1 else np.ones(len(values), bool)
+    if not filled.any():
+        raise ValueError(f"{path} has no rows")
+    if (bad := np.argwhere(~(np.abs(values) < _LARGEST_EXACT) & filled[:, None])).size:
+        row, column = bad[0]
+        if np.isfinite(values[row, column]):
+            problem = "too large to keep every digit"
+        else:
+            problem = "empty" if empty[row, column] else "not a number; use a decimal point, and no units or separators"
+        raise ValueError(f"in {path}, the cell in data row {row + 1}, column {names[column]!r} is {problem}")
+    return values[filled], names

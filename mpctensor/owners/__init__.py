@@ -1,0 +1,1 @@
+"""Data and programs of several owners: stored tensors, tables, joint jobs and served models."""

@@ -1,0 +1,73 @@
+"""Refusing a job that is too large before it allocates."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from math import prod
+from threading import Lock
+
+from mpctensor.graph.kinds import BOOL, FLOAT32, FLOAT64, INT, ORDER, WIDE
+from mpctensor.graph.primitives import Type
+from mpctensor.transport.cluster import Limits
+from party.execution import Plan
+
+_ELEMENT_BYTES = {BOOL: 2, INT: 16, FLOAT32: 16, FLOAT64: 32, WIDE: 64, ORDER: 24}
+_VIEWS = ("transpose", "broadcast", "windows", "slice")
+# These read their inputs where they lie.
+_IN_PLACE = (*_VIEWS, "contract", "sum", "mean", "take")
+_SORT_BYTES = 400
+
+
+class Exhausted(Exception):
+    pass
+
+
+def share_bytes(type: Type) -> int:
+    return prod(type.shape) * _ELEMENT_BYTES[type.kind]
+
+
+def peak_bytes(plan: Plan, wanted: Collection[int]) -> int:
+    """An estimate of the most memory that a job needs, beyond the tensors that it already holds."""
+    uses, sizes, live, peak = [len(consumers) for consumers in plan.consumers], [], 0, 0
+    for position, ((op, inputs, _), type) in enumerate(zip(plan.instructions, plan.types, strict=True)):
+        is_free = op == "held" or (op in _VIEWS and position not in wanted)
+        sizes.append(0 if is_free else share_bytes(type) // (2 if op == "public" else 1))
+        live += sizes[-1]
+        copies = 0 if op in _IN_PLACE else sum(share_bytes(plan.types[source]) for source in inputs)
+        scratch = prod(type.shape) * _SORT_BYTES if op == "order" else copies + sizes[-1] * bool(inputs)
+        peak = max(peak, live + scratch)
+        for source in inputs:
+            uses[source] -= 1
+            if not uses[source] and source not in wanted:
+                # A view keeps its source alive.
+                sizes[-1] += sizes[source] * is_free
+                live -= sizes[source] * (not is_free)
+    return peak
+
+
+class Admission:
+    """The jobs that are running."""
+
+    def __init__(self) -> None:
+        self.draining = False
+        self.running: Counter[str] = Counter()
+        self._reserved = 0
+        self._lock = Lock()
+
+    @contextmanager
+    def admit(self, client: str, needed: int, held: int, limits: Limits) -> Iterator[None]:
+        with self._lock:
+            if self.draining:
+                raise Exhausted("it is shutting down")
+            if self.running.total() >= limits.jobs or self.running[client] >= max(1, limits.jobs // 2):
+                raise Exhausted(f"it runs at most {limits.jobs} jobs at once, and half of that for one client")
+            if needed > (free := limits.memory_gb * 1e9 - held - self._reserved):
+                raise Exhausted(f"the job needs about {needed / 1e9:.2g} GB of memory, and {free / 1e9:.2g} GB is free")
+            self.running[client] += 1
+            self._reserved += needed
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.running[client] -= 1
+                self._reserved -= needed
