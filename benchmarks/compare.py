@@ -17,7 +17,19 @@ from benchmarks.environments import ROOT, python_with
 from benchmarks.workloads import WORKLOADS, YARDSTICK
 from mpctensor.display import render_table
 
-COLUMNS = ("workload", "s", "SPU s", "speed-up", "MB", "SPU MB", "fewer bytes", "rounds", "error", "SPU error", "peak MB")
+COLUMNS = (
+    "workload",
+    "s",
+    "SPU s",
+    "speed-up",
+    "MB",
+    "SPU MB",
+    "fewer bytes",
+    "rounds",
+    "error",
+    "SPU error",
+    "peak MB",
+)
 
 
 def time_spu(name: str, args: argparse.Namespace) -> dict[str, Any]:
@@ -45,7 +57,9 @@ def main() -> None:
         faster, fewer = ratios[name] = spu["seconds"] / ours["seconds"], spu["megabytes"] / ours["megabytes"]
         times = f"{ours['seconds']:.3f}", f"{spu['seconds']:.3f}", f"{faster:.1f}x"
         traffic = f"{ours['megabytes']:.1f}", f"{spu['megabytes']:.1f}", f"{fewer:.1f}x", ours["rounds"]
-        rows.append((name, *times, *traffic, f"{ours['max_error']:.0e}", f"{spu['max_error']:.0e}", int(ours["memory"])))
+        rows.append(
+            (name, *times, *traffic, f"{ours['max_error']:.0e}", f"{spu['max_error']:.0e}", int(ours["memory"]))
+        )
     print(render_table(COLUMNS, rows))
     if not args.no_spu and (counted := [ratios[name] for name in ratios if name in YARDSTICK]):
         faster, fewer = map(geometric_mean, zip(*counted, strict=True))

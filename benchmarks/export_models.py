@@ -55,7 +55,12 @@ def export(model: Any, inputs: dict[str, np.ndarray], path: Path) -> None:
     example = tuple(torch.from_numpy(value[:2].copy()) for value in inputs.values())
     axes = {0: "batch"} if "pixels" in inputs else {0: "batch", 1: "sequence"}
     torch.onnx.export(
-        model.eval(), example, path, input_names=list(inputs), output_names=["logits"], dynamic_shapes=[axes] * len(inputs)
+        model.eval(),
+        example,
+        path,
+        input_names=list(inputs),
+        output_names=["logits"],
+        dynamic_shapes=[axes] * len(inputs),
     )
 
 
@@ -73,7 +78,9 @@ def prepare(name: str, path: Path) -> dict[str, np.ndarray]:
     if "resnet" in name:
         inputs, from_timm = {"pixels": crops(100)}, name.startswith("timm/")
         classifiers = transformers.AutoModelForImageClassification
-        model = Logits(timm.create_model(f"hf-hub:{name}", pretrained=True) if from_timm else classifiers.from_pretrained(name))
+        model = Logits(
+            timm.create_model(f"hf-hub:{name}", pretrained=True) if from_timm else classifiers.from_pretrained(name)
+        )
     elif "gpt2" in name:
         inputs = tokens(name, padding_side="left")
         model = Logits(transformers.AutoModelForCausalLM.from_pretrained(name), last_only=True)

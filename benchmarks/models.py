@@ -70,7 +70,14 @@ def measure(name: str, rows: int) -> tuple[list[object], bool]:
     verdict, passed = judge(name, got, expected, inputs)
     shape = "x".join(map(str, next(iter(requests[0].values())).shape))
     costs = f"{np.median(times[1:]):.2f}", f"{profile.bytes / 1e6:.0f}", profile.rounds, f"{peak:.0f}"
-    return [name, shape, verdict, f"{np.abs(got - expected).max():.1e}", *costs, f"{used[1]:.0f} to {used[-1]:.0f}"], passed
+    return [
+        name,
+        shape,
+        verdict,
+        f"{np.abs(got - expected).max():.1e}",
+        *costs,
+        f"{used[1]:.0f} to {used[-1]:.0f}",
+    ], passed
 
 
 def main() -> None:
@@ -79,7 +86,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100)
     args = parser.parse_args()
     rows, passed = zip(*(measure(name, args.rows) for name in args.names), strict=True)
-    print(render_table(("model", "request", "agreement", "error", "s", "MB", "rounds", "peak MB", "MB, 2nd to last"), rows))
+    print(
+        render_table(
+            ("model", "request", "agreement", "error", "s", "MB", "rounds", "peak MB", "MB, 2nd to last"), rows
+        )
+    )
     sys.exit(not all(passed))
 
 

@@ -136,8 +136,12 @@ def custom_gradient(fn: Callable[..., Any]) -> Callable[..., RttTensor]:
 
         def checked(g: RttTensor) -> list[RttTensor | None]:
             parts = backward(g)
-            parts = [part if part is None else lift(part) for part in (parts if type(parts) in (list, tuple) else [parts])]
-            if len(parts) != len(inputs) or any(p is not None and p.shape != x.shape for p, x in zip(parts, inputs, strict=True)):
+            parts = [
+                part if part is None else lift(part) for part in (parts if type(parts) in (list, tuple) else [parts])
+            ]
+            if len(parts) != len(inputs) or any(
+                p is not None and p.shape != x.shape for p, x in zip(parts, inputs, strict=True)
+            ):
                 raise ValueError(f"the custom gradient of {fn.__name__} must give one tensor of each argument's shape")
             return [p if p is None else core.cast(p, kind(x)) for p, x in zip(parts, inputs, strict=True)]
 

@@ -26,7 +26,7 @@ def _in_place(function: np.ufunc) -> Callable[["RttTensor", Any], "RttTensor"]:
     return lambda self, other: numpy_api.call_into(self, function, self, other)
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     def method(self: "RttTensor", *args: Any, **options: Any) -> Any:
         return numpy_api.call(function, self, *args, **options)
 

@@ -56,12 +56,15 @@ class Report:
     def __str__(self) -> str:
         rows = [(finding.op, finding.source, finding.problem or "", f"{finding.error:.1e}") for finding in self.ops]
         verdict = f"first problem: {self.first_problem}" if self.first_problem else "no op overflows or drifts"
-        return f"{render_table(('op', 'source', 'problem', 'error'), rows, left=3)}\nmax error {self.max_error:.2g}; {verdict}"
+        table = render_table(("op", "source", "problem", "error"), rows, left=3)
+        return f"{table}\nmax error {self.max_error:.2g}; {verdict}"
 
 
 def _caller() -> str:
     frame = sys._getframe()
-    while frame.f_back and (frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__", "").startswith("numpy.")):
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__", "").startswith("numpy.")
+    ):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -131,7 +134,9 @@ def compare(fn: Callable[..., Any], *arrays: Any, tolerance: float | None = None
         steps, outputs = _trace(fn, arrays)
         if len(steps) != len(expected):
             raise ValueError("the function ran different ops securely and in plaintext")
-        findings = [_finding(*s, value, tolerance) for s, value in zip(steps, expected, strict=True) if not s[2].node.masked]
+        findings = [
+            _finding(*s, value, tolerance) for s, value in zip(steps, expected, strict=True) if not s[2].node.masked
+        ]
         errors = [_error(_value(x), value) for x, value in zip(outputs, wanted, strict=True)]
     return Report(max(errors), tolerance or max(default_tolerance(kind(x)) for x in outputs), findings)
 

@@ -36,7 +36,9 @@ def main() -> None:
     parser.add_argument("state", type=Path)
     parser.add_argument("--lane", type=int, default=0)
     parser.add_argument("--metrics")
-    parser.add_argument("--parent", type=int, help="print the port; exit with this process, and delete the cluster's folder")
+    parser.add_argument(
+        "--parent", type=int, help="print the port; exit with this process, and delete the cluster's folder"
+    )
     args, stopping = parser.parse_args(), threading.Event()
     logging.basicConfig(format=f"%(asctime)s party{args.role} %(message)s", level=logging.INFO)
     for stop in (signal.SIGTERM, signal.SIGINT):

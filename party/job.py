@@ -115,16 +115,27 @@ class Job:
 
     def _check_quota(self) -> None:
         adding = [write for write in self._writes if not write.description.deleted or write.positions]
-        size = sum(write.ByteSize() + sum(share_bytes(self._plan.types[i]) for i in write.positions) for write in adding)
-        if adding and self._context.store.used_bytes(self._context.client) + size > self._cluster.limits.stored_gb * 1e9:
+        size = sum(
+            write.ByteSize() + sum(share_bytes(self._plan.types[i]) for i in write.positions) for write in adding
+        )
+        if (
+            adding
+            and self._context.store.used_bytes(self._context.client) + size > self._cluster.limits.stored_gb * 1e9
+        ):
             raise Exhausted(f"each owner may store {self._cluster.limits.stored_gb} GB; delete something first")
 
     def run(self) -> Iterator[Any]:
         """Compute, and return the pieces of the answer."""
         request, context, plan = self._request, self._context, self._plan
-        raw = {i: context.reader.read(prod(t.shape) * t.kind.plain_dtype.itemsize) for i in plan.leaves("public") for t in [plan.types[i]]}
+        raw = {
+            i: context.reader.read(prod(t.shape) * t.kind.plain_dtype.itemsize)
+            for i in plan.leaves("public")
+            for t in [plan.types[i]]
+        }
         values: dict[int, Any] = {
-            i: (data != 0 if plan.types[i].kind is BOOL else data.view(plan.types[i].kind.plain_dtype)).reshape(plan.types[i].shape)
+            i: (data != 0 if plan.types[i].kind is BOOL else data.view(plan.types[i].kind.plain_dtype)).reshape(
+                plan.types[i].shape
+            )
             for i, data in raw.items()
         }
         check_publics(plan, values)
@@ -175,7 +186,9 @@ class Job:
         """Add the held and stored leaves to `values`, and return their evidence."""
         shares = {position: (held.value, held.evidence) for position, held in self._held.items() if held}
         files: dict[int, Any] = {}
-        for position, entry, source in zip(self._plan.leaves("stored"), self._entries, self._request.stored, strict=True):
+        for position, entry, source in zip(
+            self._plan.leaves("stored"), self._entries, self._request.stored, strict=True
+        ):
             if id(entry) not in files:
                 files[id(entry)] = self._context.store.shares(source.key, source.version)
             shares[position] = files[id(entry)][source.index]
@@ -188,7 +201,9 @@ class Job:
             masks = boundary.spread_seeds(p, self._context.reader.read)
             for position in inputs:
                 p.scheduler.account = accounts[position]
-                values[position] = boundary.accept_input(p, self._plan.types[position], masks, self._context.reader.read)
+                values[position] = boundary.accept_input(
+                    p, self._plan.types[position], masks, self._context.reader.read
+                )
             self._context.links.flush()
 
     def _commit(self, p: Party, entry: wire_pb2.Entry, shares: list[Any]) -> None:
@@ -209,5 +224,7 @@ class Job:
 
 def _distrust(p: Party, positions: list[int], values: dict[int, Any], accounts: list[Account]) -> None:
     for position in positions:
-        p.scheduler.start(boundary.distrusted(p, values[position]), partial(values.__setitem__, position), accounts[position])
+        p.scheduler.start(
+            boundary.distrusted(p, values[position]), partial(values.__setitem__, position), accounts[position]
+        )
     p.run()

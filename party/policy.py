@@ -21,7 +21,9 @@ def _merged(parts: Sequence[Lineage]) -> Lineage:
     if len(distinct := set(parts)) == 1:
         return parts[0]
     limits = [part.users for part in distinct if part.users is not None]
-    return Lineage(frozenset().union(*(p.owners for p in distinct)), frozenset.intersection(*limits) if limits else None)
+    return Lineage(
+        frozenset().union(*(p.owners for p in distinct)), frozenset.intersection(*limits) if limits else None
+    )
 
 
 def trace(plan: Plan, leaves: Mapping[int, Lineage]) -> list[Lineage]:
@@ -37,7 +39,9 @@ def may_use(client: str, entry: wire_pb2.Entry) -> bool:
 
 def lineage_of(client: str, entry: wire_pb2.Entry, index: int) -> Lineage:
     owners, description = frozenset(entry.tensors[index].owners), entry.description
-    return Lineage(owners, None if owners <= {client} else frozenset([description.key.owner, *description.users, *owners]))
+    return Lineage(
+        owners, None if owners <= {client} else frozenset([description.key.owner, *description.users, *owners])
+    )
 
 
 def _has_approved(store: Store, owner: str, digest: str) -> bool:
@@ -66,7 +70,12 @@ def _check_write(client: str, write: wire_pb2.Write, lineages: Sequence[Lineage]
 
 
 def authorise(
-    client: str, job: wire_pb2.Job, digest: str, lineages: Sequence[Lineage], entries: Sequence[wire_pb2.Entry], store: Store
+    client: str,
+    job: wire_pb2.Job,
+    digest: str,
+    lineages: Sequence[Lineage],
+    entries: Sequence[wire_pb2.Entry],
+    store: Store,
 ) -> None:
     """Raise AccessError unless the client may run this job. `entries` are those of its stored leaves."""
     if any(entry.description.key.section == wire_pb2.MODELS for entry in entries):

@@ -164,7 +164,9 @@ class Server:
     def _attach(self, request: bytes, context: Any, client: str) -> Iterator[bytes]:
         attach, ended = parse(wire_pb2.Attach, request), Event()
         if attach.version != rpc.VERSION:
-            raise ValueError(f"it speaks protocol {rpc.VERSION} and the client {attach.version}; install the same release")
+            raise ValueError(
+                f"it speaks protocol {rpc.VERSION} and the client {attach.version}; install the same release"
+            )
         key, session = (client, attach.session), Session()
         self._sessions[key] = session
         try:
@@ -191,7 +193,9 @@ class Server:
         session = self._sessions.get((client, opened.session))
         if session is None:
             raise ValueError("the session has ended")
-        with closing(Links(self._role, self.cluster, self._credentials, self._switchboard, client, opened.line)) as links:
+        with closing(
+            Links(self._role, self.cluster, self._credentials, self._switchboard, client, opened.line)
+        ) as links:
             context.add_callback(links.interrupt)
             shared = Context(self._role, client, session.tensors, reader, links, self._store, self._audit)
             while context.is_active():
@@ -232,10 +236,18 @@ class Server:
     def _status(self, request: bytes, context: Any, caller: str) -> Iterator[bytes]:
         problems = []
         for peer in range(3) if parse(wire_pb2.Status, request).check_links else ():
-            if peer != self._role and isinstance(answer := ask_health(self.cluster, peer, self._credentials), Exception):
+            if peer != self._role and isinstance(
+                answer := ask_health(self.cluster, peer, self._credentials), Exception
+            ):
                 problems.append(f"from there, {answer}")
-        facts = {"release": version("mpctensor"), "settings": self.cluster.settings, "problems": problems}
-        yield delimited(wire_pb2.Health(version=rpc.VERSION, lane=self._lane, draining=self._admission.draining, **facts))
+        facts: dict[str, Any] = {
+            "release": version("mpctensor"),
+            "settings": self.cluster.settings,
+            "problems": problems,
+        }
+        yield delimited(
+            wire_pb2.Health(version=rpc.VERSION, lane=self._lane, draining=self._admission.draining, **facts)
+        )
 
 
 def _status_of(error: Exception, context: Any) -> tuple[Any, str]:
@@ -245,7 +257,9 @@ def _status_of(error: Exception, context: Any) -> tuple[Any, str]:
     if isinstance(error, AccessError):
         return grpc.StatusCode.PERMISSION_DENIED, str(error)[:1000]
     if isinstance(error, Exhausted | MemoryError):
-        return grpc.StatusCode.RESOURCE_EXHAUSTED, str(error) if isinstance(error, Exhausted) else "it ran out of memory"
+        return grpc.StatusCode.RESOURCE_EXHAUSTED, str(error) if isinstance(
+            error, Exhausted
+        ) else "it ran out of memory"
     if type(error) is ValueError:
         return grpc.StatusCode.INVALID_ARGUMENT, str(error)[:1000]
     # The type and the place say enough, and unlike a message they cannot hold a share.

@@ -161,5 +161,9 @@ def _read_share(file: _Checked, tensor: wire_pb2.Tensor) -> Share:
     first, pad = (file.read(prod(shape) * dtype.itemsize).view(dtype).reshape(shape) for _ in range(2))
     file.verify()
     top = int.from_bytes(tensor.top, "big")
-    value = Bits(first, pad) if kind is BOOL else Fixed(Shared(first, pad, tensor.ring), kind, tensor.scale, top, tensor.precision)
+    value = (
+        Bits(first, pad)
+        if kind is BOOL
+        else Fixed(Shared(first, pad, tensor.ring), kind, tensor.scale, top, tensor.precision)
+    )
     return value, evidence if any(evidence) else b""

@@ -16,7 +16,10 @@ def windows(x, size, strides, padding, dilations=(1, 1), fill=0.0):
     if padding != "VALID":
         x = np.pad(x, [(0, 0), *padding, (0, 0)], constant_values=fill)
     rows = [
-        [x[:, i : i + reach[0] : dilations[0], j : j + reach[1] : dilations[1]] for j in range(0, x.shape[2] - reach[1] + 1, strides[1])]
+        [
+            x[:, i : i + reach[0] : dilations[0], j : j + reach[1] : dilations[1]]
+            for j in range(0, x.shape[2] - reach[1] + 1, strides[1])
+        ]
         for i in range(0, x.shape[1] - reach[0] + 1, strides[0])
     ]
     return np.moveaxis(np.array(rows), 2, 0)

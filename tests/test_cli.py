@@ -77,7 +77,14 @@ def test_data_commands(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    [CSV, CSV.replace(",", ";"), CSV.replace(",", "\t").replace("\n", "\r\n"), "\ufeff" + CSV, "Report\n" + CSV, CSV + ",,\n\n"],
+    [
+        CSV,
+        CSV.replace(",", ";"),
+        CSV.replace(",", "\t").replace("\n", "\r\n"),
+        "\ufeff" + CSV,
+        "Report\n" + CSV,
+        CSV + ",,\n\n",
+    ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
     (tmp_path / "t [1]*.csv").write_text(text, newline="")
@@ -127,6 +134,8 @@ def test_a_model_is_served_from_two_lanes(files):
         assert "x: float32[4, 4]" in cli("model", "list", "-c", served.bob)
         cli("model", "run", "alice/net", "x.npy", "-c", "bob.toml", cwd=files)
         assert_right(np.load(files / "outputs.npz")["y"], two_layers()[1](normal(35, 4)), steps=3)
-        assert all('"reveal"' in (files / state / "audit.log").read_text() for state in ("party0-state", "party0-lane1-state"))
+        assert all(
+            '"reveal"' in (files / state / "audit.log").read_text() for state in ("party0-state", "party0-lane1-state")
+        )
         cli("model", "delete", "net", "-c", served.alice)
         assert "net" not in cli("model", "list", "-c", served.bob)

@@ -7,7 +7,28 @@ import mpctensor as mt
 
 N = 4096
 COSTS = {
-PINS
+    "add": (lambda x, y: x + y, "float32", (0, 0)),
+    "multiply": (lambda x, y: x * y, "float32", (2, 241664)),
+    "multiply wide": (lambda x, y: x * y, "float64", (2, 577536)),
+    "multiply integers": (lambda x, y: x * y, "int64", (1, 98304)),
+    "public factor": (lambda x, y: x * 0.3, "float32", (1, 73728)),
+    "matmul": (lambda x, y: x.reshape(64, 64) @ y.reshape(64, 64), "float32", (5, 148536)),
+    "less": (lambda x, y: x < y, "float32", (5, 111104)),
+    "less wide": (lambda x, y: x < y, "float64", (6, 241664)),
+    "less integers": (lambda x, y: x < y, "int64", (13, 559104)),
+    "equal": (lambda x, y: x == y, "float32", (5, 90624)),
+    "and": (lambda x, y: x & y, "bool", (1, 1536)),
+    "bit to number": (lambda x, y: x.astype(np.float32), "bool", (1, 98304)),
+    "widen": (lambda x, y: x.astype(np.float64), "float32", (1, 131072)),
+    "relu": (lambda x, y: mt.rtt_relu(x), "float32", (6, 242176)),
+    "floor": (lambda x, y: np.floor(x), "float32", (6, 214016)),
+    "sigmoid": (lambda x, y: mt.rtt_sigmoid(x), "float32", (7, 772096)),
+    "exp": (lambda x, y: np.exp(x), "float32", (7, 579584)),
+    "log": (lambda x, y: np.log(x), "float32", (14, 1138688)),
+    "rsqrt": (lambda x, y: mt.rtt_rsqrt(x), "float32", (15, 1318912)),
+    "divide": (lambda x, y: x / y, "float32", (24, 2142720)),
+    "floor divide": (lambda x, y: x // y, "float32", (36, 4937728)),
+    "shuffle": (lambda x, y: mt.rtt_shuffle(x), "float32", (3, 163840)),
 }
 
 

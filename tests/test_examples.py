@@ -1,4 +1,4 @@
-"""The examples, at sizes that are quick. `benchmarks.examples` runs them in full."""
+"""The examples, at sizes that are quick. `benchmarks.scenarios` runs them in full."""
 
 import re
 import subprocess
@@ -15,7 +15,12 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 @pytest.mark.parametrize(
     ("script", "arguments", "accuracy"),
-    [("classify_digits", [], 97), ("train_logistic_regression", [5000], 75), ("train_cnn", [2], 80), ("train_rnn", [2], 90)],
+    [
+        ("classify_digits", [], 97),
+        ("train_logistic_regression", [5000], 75),
+        ("train_cnn", [2], 80),
+        ("train_rnn", [2], 90),
+    ],
 )
 def test_accuracy(script, arguments, accuracy):
     output = subprocess.check_output([sys.executable, EXAMPLES / f"{script}.py", *map(str, arguments)], text=True)

@@ -24,7 +24,9 @@ def soon(action):
     threading.Timer(0.5, action).start()
 
 
-@pytest.mark.parametrize(("role", "fault"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (2, signal.SIGKILL), (1, signal.SIGSTOP)])
+@pytest.mark.parametrize(
+    ("role", "fault"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (2, signal.SIGKILL), (1, signal.SIGSTOP)]
+)
 def test_a_lost_party_is_named(role, fault):
     with mt.local() as cluster:
         x = mt.RttTensor(np.zeros(300_000, np.float32))
@@ -66,7 +68,9 @@ def test_no_party_outlives_its_client(tmp_path, ending):
         "import os, mpctensor as mt; parties = mt.local().parties; assert mt.RttTensor(2).reveal() == 2; "
         f"print(parties.folder, *[process.pid for process in parties.processes], flush=True); {ending}"
     )
-    folder, *pids = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True).stdout.split()
+    folder, *pids = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+    ).stdout.split()
     deadline = time.monotonic() + 20
     while any(map(is_running, pids)) and time.monotonic() < deadline:
         time.sleep(0.1)

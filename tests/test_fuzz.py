@@ -65,7 +65,10 @@ def mutated_job(rng):
 @pytest.mark.timeout(60 + TRIALS)
 def test_no_crash_and_no_hang(tmp_path):
     rng, outcomes = random.Random(0), set()
-    with Served(tmp_path, "\n[limits]\nmemory_gb = 0.5\n").start(0, 1, 2) as served, mt.connect(served.alice) as session:
+    with (
+        Served(tmp_path, "\n[limits]\nmemory_gb = 0.5\n").start(0, 1, 2) as served,
+        mt.connect(served.alice) as session,
+    ):
         for process in served.processes.values():
             resource.prlimit(process.pid, resource.RLIMIT_DATA, (3 << 30, 3 << 30))
         for trial in range(TRIALS):

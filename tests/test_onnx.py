@@ -29,7 +29,11 @@ def test_cnn_is_rewritten(secure):
         c = Conv<pads=[1, 1, 1, 1]>(x, w) b = BatchNormalization(c, scale, bias, mean, var) r = Relu(b)
         p = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(r) y = BatchNormalization(p, scale, bias, mean, var) }"""
     weights = {"w": normal(4, 3, 3, 3), "scale": normal(4), "bias": normal(4, seed=1), "mean": normal(4, seed=2)}
-    check(build(text, **weights, var=F([0.5, 1, 2, 4])), ["Conv", "MaxPool", "Relu", "ScaleChannels"], x=normal(2, 3, 9, 9))
+    check(
+        build(text, **weights, var=F([0.5, 1, 2, 4])),
+        ["Conv", "MaxPool", "Relu", "ScaleChannels"],
+        x=normal(2, 3, 9, 9),
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,20 +41,36 @@ def test_cnn_is_rewritten(secure):
     [
         ("a = Div(x, root2) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)", "Gelu"),
         (
-            "h = Mul(x, half) p = Pow(x, three) q = Mul(p, k) s = Add(x, q) u = Mul(s, c) t = Tanh(u) v = Add(t, one) y = Mul(h, v)",
+            "h = Mul(x, half) p = Pow(x, three) q = Mul(p, k) s = Add(x, q) u = Mul(s, gain) "
+            "t = Tanh(u) v = Add(t, one) y = Mul(h, v)",
             "Gelu",
         ),
         (
-            "m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Pow(d, two) v = ReduceMean<axes=[-1]>(p) e = Add(v, eps) s = Sqrt(e) y = Div(d, s)",
+            "m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Pow(d, two) v = ReduceMean<axes=[-1]>(p) "
+            "e = Add(v, eps) s = Sqrt(e) y = Div(d, s)",
             "Standardize",
         ),
-        ("p = Pow(x, two) v = ReduceMean<axes=[-1]>(p) e = Add(v, eps) s = Sqrt(e) r = Div(one, s) y = Mul(x, r)", "Standardize"),
+        (
+            "p = Pow(x, two) v = ReduceMean<axes=[-1]>(p) e = Add(v, eps) s = Sqrt(e) r = Div(one, s) y = Mul(x, r)",
+            "Standardize",
+        ),
         ("m = ReduceMax<axes=[1]>(x) d = Sub(x, m) e = Exp(d) s = ReduceSum<axes=[1]>(e) y = Div(e, s)", "Softmax"),
     ],
 )
 def test_exported_formulas_take_activations_in_the_thousands(secure, body, op):
-    numbers = {"root2": 2**0.5, "one": 1, "half": 0.5, "two": 2, "three": 3, "k": 0.044715, "c": (2 / np.pi) ** 0.5, "eps": 1e-12}
-    model = build(f"(float[2, 8] x) => (float[2, 8] y) {{ {body} }}", 11, **{k: F(v) for k, v in numbers.items() if k in body})
+    numbers = {
+        "root2": 2**0.5,
+        "one": 1,
+        "half": 0.5,
+        "two": 2,
+        "three": 3,
+        "k": 0.044715,
+        "gain": (2 / np.pi) ** 0.5,
+        "eps": 1e-12,
+    }
+    model = build(
+        f"(float[2, 8] x) => (float[2, 8] y) {{ {body} }}", 11, **{k: F(v) for k, v in numbers.items() if k in body}
+    )
     check(model, [op], steps=1, x=normal(2, 8) * F([[1], [9000]]))
 
 
@@ -78,8 +98,11 @@ def test_recurrent_layers_with_secret_lengths(secure, op, gates):
     "estimator",
     [
         pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression()),
-        pipeline.make_pipeline(preprocessing.MinMaxScaler(), neural_network.MLPClassifier(8, max_iter=60, random_state=0)),
+        pipeline.make_pipeline(
+            preprocessing.MinMaxScaler(), neural_network.MLPClassifier(8, max_iter=60, random_state=0)
+        ),
         pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge()),
+        linear_model.Ridge(),
         ensemble.RandomForestClassifier(100, random_state=0),
         ensemble.GradientBoostingClassifier(n_estimators=10, random_state=0),
         ensemble.RandomForestRegressor(5, random_state=0),
@@ -89,13 +112,18 @@ def test_scikit_learn_on_unscaled_columns(secure, data, estimator):
     x, y = data(return_X_y=True)
     x = F(x * np.where(np.arange(x.shape[1]) == 3, 1e6, 1))
     loaded = check(to_onnx(estimator.fit(x[::2], y[::2]), x[:1]), steps=1, X=x[1::2])
-    assert all(constant.secret for constant in loaded._constants.values() if constant.value.dtype.kind == "f" and constant.value.ndim)
+    assert all(
+        constant.secret
+        for constant in loaded._constants.values()
+        if constant.value.dtype.kind == "f" and constant.value.ndim
+    )
 
 
 def test_weights_are_secret_however_they_are_stored(secure):
     text = """(float[n, 2] x) => (float[?] y) {
         w = Constant<value=float[2, 1] {0.5, 2.0}>() b = Constant<value=float[1] {0.5}>()
-        learned = Constant<value=float {0.7390851}>() half = Constant<value=float {0.5}>() flat = Constant<value=int64[1] {-1}>()
+        learned = Constant<value=float {0.7390851}>() half = Constant<value=float {0.5}>()
+        flat = Constant<value=int64[1] {-1}>()
         p = MatMul(x, w) q = Add(p, b) r = Mul(q, learned) s = Mul(r, half) t = Reshape(s, flat) y = Mul(t, gain) }"""
     loaded = check(build(text, gain=F([3])), x=normal(3, 2))
     shown = {line.split()[1]: line.split()[-1] for line in loaded.summary().splitlines()[2:]}

@@ -31,7 +31,9 @@ def test_stored_values_outlive_the_connection(as_):
     values = {"f": np.float32([[1.5]]), "i": np.array([-(2**63), 7]), "b": np.array(True), "none": np.zeros((0, 2))}
     with as_("alice"):
         x = mt.RttTensor(np.float32([0, 4]))
-        mt.store("all", {**values, "small": x * 1e-6, "log": np.log(x), "wrapped": x * 1e6 * 1e6, "known": mt.rtt_ones(2)})
+        mt.store(
+            "all", {**values, "small": x * 1e-6, "log": np.log(x), "wrapped": x * 1e6 * 1e6, "known": mt.rtt_ones(2)}
+        )
     with as_("alice"):
         loaded = mt.load("alice/all")
         mt.delete("all")

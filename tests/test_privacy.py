@@ -75,7 +75,11 @@ def views(program, secret):
     queues = {(i, j): queue.SimpleQueue() for i in range(3) for j in range(3)}
 
     def run(role):
-        wires, held, own = Wires(role, queues), [], {peer: keys[3 if peer == role else 3 - role - peer] for peer in range(3)}
+        wires, held, own = (
+            Wires(role, queues),
+            [],
+            {peer: keys[3 if peer == role else 3 - role - peer] for peer in range(3)},
+        )
         p = Party(role, wires, own)
         p.streams |= {peer: RecordingStream(own[peer], held) for peer in range(3) if peer != role}
         mask = p.mask
@@ -123,8 +127,12 @@ def leaks(program):
                 ones = np.unpackbits(np.concatenate(messages)).astype(float)
                 if abs(ones.mean() - 0.5) > 3.75 / np.sqrt(ones.size):
                     found.add("contents")
-            lows = [[[low for low in map(elements, arrays) if low is not None] for arrays in run[role]] for run in batch]
-            received, held = (np.array([run[side] for run in lows]).swapaxes(1, 2) for side in (0, 1)) if lows[0][0] else ((), ())
+            lows = [
+                [[low for low in map(elements, arrays) if low is not None] for arrays in run[role]] for run in batch
+            ]
+            received, held = (
+                (np.array([run[side] for run in lows]).swapaxes(1, 2) for side in (0, 1)) if lows[0][0] else ((), ())
+            )
             for index in range(len(received) and received.shape[2]):
                 message = received[:, :, index].reshape(-1, 1)
                 known = np.concatenate([held, received[:, :, :index]], 2).reshape(len(message), -1)
@@ -183,7 +191,17 @@ def test_nothing_is_revealed_implicitly(secure):
     x = mt.RttTensor([123456.0])
     assert repr(x) == str(x) == "RttTensor(shape=(1,), dtype=float64)"
     assert "123456" not in repr(x.node)
-    for convert in (bool, float, int, np.asarray, np.array, mt.public, lambda x: x.tolist(), lambda x: 1 in x, np.unique):
+    for convert in (
+        bool,
+        float,
+        int,
+        np.asarray,
+        np.array,
+        mt.public,
+        lambda x: x.tolist(),
+        lambda x: 1 in x,
+        np.unique,
+    ):
         with pytest.raises(TypeError):
             convert(x)
 

@@ -38,11 +38,15 @@ def check_step(case, arguments, dtype):
     return results
 
 
-@settings(deadline=None, derandomize=True, max_examples=250, suppress_health_check=list(HealthCheck), phases=["generate"])
+@settings(
+    deadline=None, derandomize=True, max_examples=250, suppress_health_check=list(HealthCheck), phases=["generate"]
+)
 @given(
     st.sampled_from(list(BOUND)),
     st.sampled_from(NAMES),
-    st.lists(st.tuples(st.sampled_from([n for n in NAMES if not is_picky(n)]), st.integers(-3, 9)), min_size=3, max_size=5),
+    st.lists(
+        st.tuples(st.sampled_from([n for n in NAMES if not is_picky(n)]), st.integers(-3, 9)), min_size=3, max_size=5
+    ),
     st.integers(0, 1000),
 )
 def test_right_or_refused(secure, dtype, first, rest, seed):

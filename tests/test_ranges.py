@@ -206,8 +206,23 @@ def test_singular_matrices_are_undefined(secure, dtype):
 def test_integers_use_all_64_bits(secure):
     edges = np.array([-(2**63), -(2**63) + 1, -(2**62), -3, -1, 1, 2, 2**53 + 1, 2**62, 2**63 - 1])
     x, y = np.meshgrid(edges, edges)
-    functions = np.add, np.multiply, np.matmul, np.less, np.equal, np.floor_divide, np.remainder, np.maximum, np.bitwise_xor
-    for function in (*functions, lambda x, y: np.sort(x * y), lambda x, y: (x > 5) ^ (x < -(2**62)), lambda x, y: x / y):
+    functions = (
+        np.add,
+        np.multiply,
+        np.matmul,
+        np.less,
+        np.equal,
+        np.floor_divide,
+        np.remainder,
+        np.maximum,
+        np.bitwise_xor,
+    )
+    for function in (
+        *functions,
+        lambda x, y: np.sort(x * y),
+        lambda x, y: (x > 5) ^ (x < -(2**62)),
+        lambda x, y: x / y,
+    ):
         with np.errstate(over="ignore"):
             assert_right(run(function, x, y)[0], function(x, y))
 

@@ -22,7 +22,9 @@ from tests.served import Served, cli
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("served"), "\n[limits]\nmemory_gb = 1\nstored_gb = 0.001\njobs = 2\n") as parties:
+    with Served(
+        tmp_path_factory.mktemp("served"), "\n[limits]\nmemory_gb = 1\nstored_gb = 0.001\njobs = 2\n"
+    ) as parties:
         yield parties.start(2, 0, 1)
 
 
@@ -74,7 +76,10 @@ def test_clients_are_added_and_revoked_without_a_restart(served):
 def test_a_client_cannot_pose_as_a_party_nor_a_party_as_a_client(served):
     cluster, alice = load_client(served.alice)
     party = load_credentials(served.folder / "party2.key", cluster.parties[2].certificate)
-    for credentials, method, message in ((alice, "Link", "alice is not a party"), (party, "Attach", "party2 is not a client")):
+    for credentials, method, message in (
+        (alice, "Link", "alice is not a party"),
+        (party, "Attach", "party2 is not a client"),
+    ):
         with rpc.open_channel(cluster, 1, credentials) as channel, pytest.raises(grpc.RpcError, match=message):
             next(channel.unary_stream(rpc.method(method))(b""))
     assert "not the private key" in cli("serve", "party0", "--key", "alice.key", cwd=served.folder, expect=1)
@@ -101,7 +106,8 @@ def test_a_second_share_of_an_input_is_refused(served):
         line, draft = session._open_line(), Draft(in_order([mt.RttTensor([1]).node]))
         for role, share in enumerate([bytes(32), bytes(8), b"\4\0\0\0\xff\xff\xff\xff"]):
             line.send(role, [delimited(draft.job), share])
-        wait_until(lambda: not line.alive)
+        with pytest.raises(grpc.RpcError):
+            line.readers[2].read(1 << 20)
         assert "party2 refused the job: malformed" in str(line.failure())
 
 

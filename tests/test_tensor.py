@@ -40,7 +40,7 @@ IMAGE, FILTER = np.zeros((1, 4, 4, 2)), np.zeros((3, 3, 2, 1))
     ],
 )
 def test_mistakes_raise_what_numpy_raises_at_the_call(mistake):
-    with pytest.raises(Exception) as expected:  # noqa: B017
+    with pytest.raises(Exception) as expected:
         mistake(np.ones((2, 3)))
     kind = next(base for base in expected.type.__mro__ if not base.__name__.startswith(("_", "UFunc")))
     with mt.plaintext(), pytest.raises(kind):

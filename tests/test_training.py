@@ -15,7 +15,9 @@ def test_trees_several_arguments_and_aux(secure):
     parameters = {"a": np.array([1.0, 2]), "b": [np.array([3.0, 4]), np.ones(3)]}
     (value, aux), (by_p, by_y) = mt.value_and_grad(loss, (0, 1), has_aux=True)(parameters, np.float64(2))
     assert aux == "aux"
-    for got, expected in zip(mt.reveal(value, by_p["a"], *by_p["b"], by_y), [22, [6, 8], [2, 4], [0, 0, 0], 11], strict=True):
+    for got, expected in zip(
+        mt.reveal(value, by_p["a"], *by_p["b"], by_y), [22, [6, 8], [2, 4], [0, 0, 0], 11], strict=True
+    ):
         assert_right(got, np.array(expected, float))
 
 
@@ -79,7 +81,9 @@ def reference_steps(optimizer, gradients, rate):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("name", "size", "rate"), [("SGD", 1, 1e-7), ("SGD", 2**-12, 1e-3), ("Adam", 2**-17, 1e-3), ("Adam", 1e3, 1e-6)])
+@pytest.mark.parametrize(
+    ("name", "size", "rate"), [("SGD", 1, 1e-7), ("SGD", 2**-12, 1e-3), ("Adam", 2**-17, 1e-3), ("Adam", 1e3, 1e-6)]
+)
 def test_small_gradients_and_rates_do_not_vanish(secure, dtype, name, size, rate):
     gradients = np.random.default_rng(0).integers(1, 9, (25, 6)) * size * np.array([1, -1, 1, -1, 1, 0])
     optimizer, w = mt.optim.SGD(rate, 0.9) if name == "SGD" else mt.optim.Adam(rate), np.zeros(6, dtype)

@@ -15,7 +15,16 @@ app = typer.Typer(
     # A rich traceback could print local variables, and so secrets.
     pretty_exceptions_enable=False,
 )
-for _command in (demo.demo, infer.infer, parties.up, parties.init, parties.keygen, parties.assemble, parties.serve, parties.status):
+for _command in (
+    demo.demo,
+    infer.infer,
+    parties.up,
+    parties.init,
+    parties.keygen,
+    parties.assemble,
+    parties.serve,
+    parties.status,
+):
     app.command()(_command)
 for _name, _group in {"client": parties.client, "data": owners.data, "model": owners.model, "job": owners.job}.items():
     app.add_typer(_group, name=_name)

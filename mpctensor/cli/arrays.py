@@ -24,7 +24,9 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Arr
     named: list[tuple[str, Array]] = []
     unnamed: list[Array] = []
     for argument in arguments:
-        name, _, path = ("", "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
+        name, _, path = (
+            ("", "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
+        )
         content = read_arrays(Path(path))
         if isinstance(content, dict):
             # np.savez calls arrays that it got by position arr_0, arr_1 and so on.

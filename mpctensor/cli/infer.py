@@ -1,5 +1,6 @@
 """`mpctensor infer`."""
 
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from mpctensor.cli.arrays import check_output, read_inputs, write_outputs
 from mpctensor.cli.common import Inputs, OptionalConfig, Output, progress, say, session
 from mpctensor.graph.node import in_order
 from mpctensor.graph.special import Array
+from mpctensor.ops.shapes import concatenate
 
 if TYPE_CHECKING:
     from mpctensor.onnx.model import Model
@@ -33,15 +35,19 @@ def _default_batch(model: "Model", inputs: Arrays) -> int | None:
     first_axes = {signature.shape[0] if signature.shape else None for signature in (*model.inputs, *model.outputs)}
     if model.public_inputs or None in first_axes or any(isinstance(axis, int) for axis in first_axes):
         return None
+    sample = {name: value[[0, len(value) // 2, -1]] for name, value in inputs.items()}
     with mt.plaintext():
         try:
-            whole, first = (_record(model, _rows(inputs, 0, count)) for count in (3, 1))
+            together, *alone = [_record(model, part) for part in (sample, *(_rows(sample, i, 1) for i in range(3)))]
+            joined = [concatenate([outputs[name] for outputs in alone]) for name in together]
         except ValueError:
             return None
-        sizes = [np.prod(node.shape) for node in in_order(x.node for x in first.values()) if node.inputs and node.op in ("contract", "less")]
-        pairs = zip(mt.reveal(*whole.values()), mt.reveal(*first.values()), strict=True)
-        independent = all(a[:1].shape == b.shape and np.allclose(a[:1], b, 1e-9, 1e-9, True) for a, b in pairs)
-    return max(1, _BATCH_ELEMENTS // int(max([1, *sizes, *(x[:1].size for x in inputs.values())]))) if independent else None
+        nodes = in_order(x.node for x in alone[0].values())
+        sizes = [prod(node.shape) for node in nodes if node.op in ("contract", "less")]
+        pairs = zip(mt.reveal(*together.values()), mt.reveal(*joined), strict=True)
+        if not all(a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-9, True) for a, b in pairs):
+            return None
+    return max(1, _BATCH_ELEMENTS // int(max([1, *sizes, *(x[:1].size for x in inputs.values())])))
 
 
 def _batches(model: "Model", inputs: Arrays, size: int | None) -> list[Arrays]:
@@ -86,7 +92,8 @@ def infer(
     with session(config), mt.profile() as costs:
         outputs = _run(model, batches, "Running on shares")
     write_outputs(output, outputs)
-    say(f"Wrote {', '.join(f'{name} {value.shape}' for name, value in outputs.items())} to {output} in {costs.seconds:.1f} s")
+    shapes = ", ".join(f"{name} {value.shape}" for name, value in outputs.items())
+    say(f"Wrote {shapes} to {output} in {costs.seconds:.1f} s")
     if profile:
         estimate = costs.on_link(round_trip_ms / 1e3, megabits * 1e6 / 8)
         say(f"{costs}\nEstimate for a {round_trip_ms:g} ms round trip at {megabits:g} Mbit/s: {estimate:.1f} s")
@@ -94,4 +101,5 @@ def infer(
         with mt.plaintext():
             expected = _run(model, batches, "Running in plaintext")
         for name, value in outputs.items():
-            say(f"{name}: largest error against plaintext {np.abs(value.astype(float) - expected[name]).max(initial=0):.1e}")
+            error = np.abs(value.astype(float) - expected[name]).max(initial=0)
+            say(f"{name}: largest error against plaintext {error:.1e}")

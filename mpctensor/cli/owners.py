@@ -121,7 +121,9 @@ def _deliver(outputs: dict[str, Array], output: Path) -> None:
 
 
 @model.command("run")
-def run_model(name: str, inputs: Inputs, config: Config, output: Output = Path("outputs.npz"), overwrite: bool = False) -> None:
+def run_model(
+    name: str, inputs: Inputs, config: Config, output: Output = Path("outputs.npz"), overwrite: bool = False
+) -> None:
     """Run OWNER/NAME on your secret input."""
     check_output(output, overwrite)
     with _all_lanes(config) as lanes:

@@ -39,7 +39,7 @@ def up(config: Annotated[Path, typer.Option(help="Where to write the client conf
     parties = LocalParties([DEFAULT_CLIENT])
     try:
         config.write_text(files.client_config(DEFAULT_CLIENT, parties.folder), "utf-8")
-        say(f"Three parties are up on {', '.join(parties.addresses)}. Use mt.connect({str(config)!r}). Ctrl-C stops them.")
+        say(f"Parties are up on {', '.join(parties.addresses)}. Use mt.connect({str(config)!r}). Ctrl-C stops them.")
         while not (ended := [role for role, process in enumerate(parties.processes) if process.poll() is not None]):
             time.sleep(0.2)
         raise PartyError(ended[0], "has stopped")
@@ -60,7 +60,9 @@ def init(
     names = [check_name(name, "client") for name in dict.fromkeys(clients or [DEFAULT_CLIENT])]
     folder.mkdir(parents=True, exist_ok=True)
     files.create_trial(folder, [f"127.0.0.1:{port + role}" for role in range(3)], names)
-    say(f"In {folder}, run `mpctensor serve party0`, party1 and party2. Then run `mpctensor status -c {names[0]}.toml`.")
+    say(
+        f"In {folder}, run `mpctensor serve party0`, party1 and party2. Then run `mpctensor status -c {names[0]}.toml`."
+    )
 
 
 def keygen(name: Annotated[str, typer.Argument(help="party0, party1, party2, or a client's name.")]) -> None:
@@ -93,7 +95,9 @@ def serve(
     name: Annotated[str, typer.Argument(help="party0, party1 or party2.")],
     cluster: ClusterFile = _CLUSTER,
     key: Annotated[Path | None, typer.Option(help="By default NAME.key beside the cluster file.")] = None,
-    state: Annotated[Path | None, typer.Option(help="For shares and the audit log. By default NAME-state there.")] = None,
+    state: Annotated[
+        Path | None, typer.Option(help="For shares and the audit log. By default NAME-state there.")
+    ] = None,
     lane: Annotated[int, typer.Option(min=0, help="Which replica this is.")] = 0,
     metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")] = None,
 ) -> None:
@@ -137,7 +141,11 @@ def status(config: Config) -> None:
         say("This client's certificate expires within a month, or has; make a new one with `mpctensor keygen`.")
     for (cluster, lane, role), answer in zip(places, answers, strict=True):
         problems = _findings(cluster, lane, role, answer)
-        say("\n  ".join([f"{PARTIES[role]} at {cluster.parties[role].address}: {'PROBLEM' if problems else 'ok'}", *problems]))
+        say(
+            "\n  ".join(
+                [f"{PARTIES[role]} at {cluster.parties[role].address}: {'PROBLEM' if problems else 'ok'}", *problems]
+            )
+        )
         healthy &= not problems
     raise typer.Exit(0 if healthy else 1)
 
@@ -145,7 +153,11 @@ def status(config: Config) -> None:
 @client.command()
 def add(certificate: Annotated[Path, typer.Argument(metavar="NAME.crt")], cluster: ClusterFile = _CLUSTER) -> None:
     """Accept a client. A running party notices at once."""
-    name, pem, current = check_name(certificate.stem, "client"), files.read_certificate(certificate), files.load_cluster(cluster)
+    name, pem, current = (
+        check_name(certificate.stem, "client"),
+        files.read_certificate(certificate),
+        files.load_cluster(cluster),
+    )
     if name in (*PARTIES, *current.clients) or current.name_of(pem):
         raise ValueError(f"{cluster} already has the name {name} or this certificate")
     (cluster.parent / f"{name}.crt").write_bytes(pem)

@@ -50,9 +50,11 @@ def read_table(path: Path) -> tuple[Array, list[str]]:
     names, numbers, gaps = _cells(path)
     kept = [i for i, name in enumerate(names) if not (gaps[i].all() and name in (f"column{i}", f"column{i:02d}"))]
     names, values, empty = [names[i] for i in kept], np.column_stack(numbers)[:, kept], np.column_stack(gaps)[:, kept]
-    if all(map(_is_number, names)) and path.suffix.lower() != ".parquet":
+    # When rows differ in length, DuckDB skips those before the last change, or finds no separator.
+    unsplit = len(names) == 1 and any(separator in names[0] for separator in ",;\t|")
+    if (unsplit or all(map(_is_number, names))) and path.suffix.lower() != ".parquet":
         raise ValueError(f"{path} needs a row of column names, and the same number of cells in every row")
-    filled = ~empty.all(1) if len(names) > 1 else np.ones(len(values), bool)
+    filled: Array = ~np.asarray(empty.all(1)) if len(names) > 1 else np.ones(len(values), bool)
     if not filled.any():
         raise ValueError(f"{path} has no rows")
     if (bad := np.argwhere(~(np.abs(values) < _LARGEST_EXACT) & filled[:, None])).size:

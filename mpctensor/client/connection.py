@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from mpctensor.client import profile
+from mpctensor.client.draft import Draft
 from mpctensor.client.line import Attachment, Line, error_of
 from mpctensor.client.session import Session
 from mpctensor.errors import AccessError, RangeError
 from mpctensor.fixed import boundary
-from mpctensor.graph.node import Node, in_order, to_keep
 from mpctensor.graph.kinds import Kind
+from mpctensor.graph.node import Node, in_order, to_keep
 from mpctensor.graph.primitives import Type
-from mpctensor.client.draft import Draft
 from mpctensor.graph.special import Array
 from mpctensor.ring.prg import KEY_BYTES, Stream
 from mpctensor.transport import rpc, wire_pb2

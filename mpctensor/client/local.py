@@ -52,7 +52,9 @@ class LocalParties:
 
     def start(self, role: int) -> "subprocess.Popen[bytes]":
         key = self.folder / f"party{role}.key"
-        command, environment = party_command(self.folder / "cluster.toml", role, key, self.folder / f"state{role}", "--parent", os.getpid())
+        command, environment = party_command(
+            self.folder / "cluster.toml", role, key, self.folder / f"state{role}", "--parent", os.getpid()
+        )
         environment.setdefault("MPCTENSOR_THREADS", str(-(-(os.cpu_count() or 1) // 3)))
         # In a session of its own, a party does not get the terminal's Ctrl-C.
         return subprocess.Popen(

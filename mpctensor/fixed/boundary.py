@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mpctensor.fixed.number import FULL_INTEGER, Fixed, plain, ring_for, with_room
-from mpctensor.protocol.comparison import expect_small
 from mpctensor.graph.kinds import BOOL, INT, Kind
 from mpctensor.graph.primitives import Type
+from mpctensor.protocol.comparison import expect_small
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Bits, Shared
 from mpctensor.ring import arithmetic as ring
@@ -120,7 +120,11 @@ def rebuild_output(type: Type, format: Format, first: Read, second: Read) -> Wor
     count, bits = prod(type.shape), format.bits
     if type.kind is BOOL:
         size = wire_size(count)
-        return np.unpackbits(first(size) ^ second(size), count=count).astype(bool).reshape(type.shape)
+        return (
+            np.unpackbits(np.asarray(first(size) ^ second(size), np.uint8), count=count)
+            .astype(bool)
+            .reshape(type.shape)
+        )
     out = np.empty(count, type.kind.dtype)
     for span, size in _piece_sizes(count):
         words = ring.subtract(*[unpack(read(size * wire_size(bits)), bits) for read in (first, second)])

@@ -287,7 +287,9 @@ def _contract_type(attrs: Attrs, x: Type, y: Type) -> Type:
 def _contract(attrs: Attrs, x: Array, y: Array) -> Array:
     batched, summed = attrs
     split = x.ndim - summed
-    batch, rows, k = (int(np.prod(x.shape[part])) for part in (slice(batched), slice(batched, split), slice(split, None)))
+    batch, rows, k = (
+        int(np.prod(x.shape[part])) for part in (slice(batched), slice(batched, split), slice(split, None))
+    )
     columns = y.shape[batched + summed :]
     return (x.reshape(batch, rows, k) @ y.reshape(batch, k, int(np.prod(columns)))).reshape(x.shape[:split] + columns)
 
@@ -321,5 +323,5 @@ _define("cumsum", Family.OTHER, _cumsum_type, lambda attrs, x: x.cumsum(attrs[0]
 _define("scatter_add", Family.OTHER, _scatter_type, _scatter_add)
 _define("contract", Family.OTHER, _contract_type, _contract)
 _define("order", Family.OTHER, _order_type, lambda attrs, keys: np.argsort(keys, axis=1, kind="stable"))
-_define("shuffle", Family.OTHER, _shuffle_type, lambda shape: np.random.default_rng().random(shape).argsort(axis=1))
+_define("shuffle", Family.OTHER, _shuffle_type, lambda shape: np.argsort(np.random.default_rng().random(shape), axis=1))
 _define("permute", Family.OTHER, _permute_type, _permute)

@@ -23,7 +23,12 @@ _TRANSFORMS: dict[str, Callable[[Tensor], Tensor]] = {
     "SOFTMAX": networks.softmax,
 }
 # Each branch mode as a test of `x <= threshold` or `x < threshold`, and whether its branches swap.
-_BRANCHES = {"BRANCH_LEQ": (False, False), "BRANCH_LT": (True, False), "BRANCH_GT": (False, True), "BRANCH_GTE": (True, True)}
+_BRANCHES = {
+    "BRANCH_LEQ": (False, False),
+    "BRANCH_LT": (True, False),
+    "BRANCH_GT": (False, True),
+    "BRANCH_GTE": (True, True),
+}
 Lowered = tuple[str, list[Array], dict[str, Any]]
 
 
@@ -46,7 +51,11 @@ def _lower_scaler(attrs: dict[str, Any]) -> Lowered:
 def _lower_linear(attrs: dict[str, Any]) -> Lowered:
     intercepts = _floats(attrs, "intercepts", np.zeros(attrs.get("targets", sum(map(len, _labels(attrs))) or 1)))
     weights = _floats(attrs, "coefficients").reshape(len(intercepts), -1).T
-    return "LinearModel", [weights, intercepts, *_labels(attrs)], {"post_transform": attrs.get("post_transform", "NONE")}
+    return (
+        "LinearModel",
+        [weights, intercepts, *_labels(attrs)],
+        {"post_transform": attrs.get("post_transform", "NONE")},
+    )
 
 
 def _lower_trees(attrs: dict[str, Any]) -> Lowered:
@@ -94,9 +103,15 @@ LOWERINGS: dict[str, Callable[[dict[str, Any]], Lowered]] = {
 
 
 def objections(step: Step) -> Iterator[str]:
-    allowed = {"post_transform": _TRANSFORMS, "nodes_modes": [*_BRANCHES, "LEAF"], "aggregate_function": ["SUM", "AVERAGE"]}
+    allowed = {
+        "post_transform": _TRANSFORMS,
+        "nodes_modes": [*_BRANCHES, "LEAF"],
+        "aggregate_function": ["SUM", "AVERAGE"],
+    }
     for name, choices in allowed.items():
-        yield from (f"{name}={v!r} of {step.op}" for v in set(np.ravel(step.attrs.get(name, [])).tolist()) - set(choices))
+        yield from (
+            f"{name}={v!r} of {step.op}" for v in set(np.ravel(step.attrs.get(name, [])).tolist()) - set(choices)
+        )
 
 
 def lower(r: Rewriter, step: Step) -> list[Step] | None:
@@ -148,7 +163,11 @@ def trees(
 
 @operator("Normalizer", norm=("MAX", "L1", "L2"))
 def normalizer(x: Tensor, *, norm: str = "MAX") -> Tensor:
-    size = x.max(-1, keepdims=True) if norm == "MAX" else statistics.vector_norm(x, axis=-1, keepdims=True, ord=int(norm[1]))
+    size = (
+        x.max(-1, keepdims=True)
+        if norm == "MAX"
+        else statistics.vector_norm(x, axis=-1, keepdims=True, ord=int(norm[1]))
+    )
     return x / where(size == 0, 1, size)
 
 

@@ -21,7 +21,9 @@ Tensor = RttTensor
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _slides(space: Sequence[int], sizes: Sequence[int], strides: Any, dilations: Any, pads: Any, auto_pad: str) -> list[Slide]:
+def _slides(
+    space: Sequence[int], sizes: Sequence[int], strides: Any, dilations: Any, pads: Any, auto_pad: str
+) -> list[Slide]:
     """For a tensor with channels last."""
     d = len(space)
     pads = pads or [0] * 2 * d
@@ -34,9 +36,18 @@ def _slides(space: Sequence[int], sizes: Sequence[int], strides: Any, dilations:
 
 @operator("Conv", auto_pad=_AUTO_PADS)
 def conv(
-    x: Tensor, w: Tensor, bias: Any = None, *, auto_pad: str = "NOTSET", dilations: Any = None, group: int = 1,
-    kernel_shape: Any = None, pads: Any = None, strides: Any = None, filters_last: bool = False,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    w: Tensor,
+    bias: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+    filters_last: bool = False,
+) -> Tensor:
     filters = w if filters_last else transposed(w, [*range(2, w.ndim), 1, 0])
     slides = _slides(x.shape[2:], filters.shape[:-2], strides, dilations, pads, auto_pad)
     y = convolution.convolve(moveaxis(x, 1, -1), filters, slides, group)
@@ -45,9 +56,19 @@ def conv(
 
 @operator("ConvTranspose", auto_pad=_AUTO_PADS)
 def conv_transpose(
-    x: Tensor, w: Tensor, bias: Any = None, *, auto_pad: str = "NOTSET", dilations: Any = None, group: int = 1,
-    kernel_shape: Any = None, pads: Any = None, strides: Any = None, output_padding: Any = None, output_shape: Any = None,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    w: Tensor,
+    bias: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+    output_padding: Any = None,
+    output_shape: Any = None,
+) -> Tensor:
     slides, space = _slides(x.shape[2:], w.shape[2:], strides, dilations, pads, "NOTSET"), []
     for i, (slide, n) in enumerate(zip(slides, x.shape[2:], strict=True)):
         full = (n - 1) * slide.stride + slide.reach + (output_padding[i] if output_padding else 0)
@@ -73,9 +94,17 @@ def _rounded_up(slide: Slide, length: int) -> Slide:
 
 def _pooling(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def run(
-        x: Tensor, *, kernel_shape: Any, auto_pad: str = "NOTSET", ceil_mode: int = 0, dilations: Any = None,
-        pads: Any = None, strides: Any = None, count_include_pad: int = 0, storage_order: int = 0,
-    ) -> Tensor:  # fmt: skip
+        x: Tensor,
+        *,
+        kernel_shape: Any,
+        auto_pad: str = "NOTSET",
+        ceil_mode: int = 0,
+        dilations: Any = None,
+        pads: Any = None,
+        strides: Any = None,
+        count_include_pad: int = 0,
+        storage_order: int = 0,
+    ) -> Tensor:
         slides, x = _slides(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad), moveaxis(x, 1, -1)
         final = [_rounded_up(s, x.shape[s.axis]) for s in slides] if ceil_mode and auto_pad == "NOTSET" else slides
         if count_include_pad:
@@ -101,9 +130,17 @@ def scale_channels(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 
 @operator("BatchNormalization", training_mode=[0], spatial=[1])
 def batch_norm(
-    x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float = 1e-5,
-    momentum: float = 0.9, training_mode: int = 0, spatial: int = 1,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    spatial: int = 1,
+) -> Tensor:
     return moveaxis(networks.normalize_with(moveaxis(x, 1, -1), mean, variance, scale, epsilon) + bias, -1, 1)
 
 
@@ -123,18 +160,31 @@ def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e
 
 
 @operator("GroupNormalization")
-def group_norm(x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
+def group_norm(
+    x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Any:
     y = standardize(x.reshape(len(x), num_groups, -1), axes=2, epsilon=epsilon)
     return reshaped(scale_channels(y.reshape(len(x), len(scale), -1), scale, bias), x.shape)
 
 
 @operator("LayerNormalization")
 def layer_norm(
-    x: Tensor, scale: Tensor, bias: Any = None, *, outputs: int, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
-) -> Any:  # fmt: skip
+    x: Tensor,
+    scale: Tensor,
+    bias: Any = None,
+    *,
+    outputs: int,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
     axes = tuple(range(x.ndim)[axis:])
     y = standardize(x, axes=axes, epsilon=epsilon) * scale
-    moments = (x.mean(axes, keepdims=True), cast(rsqrt(x.var(axes, np.float64, keepdims=True) + epsilon), kind(x))) if outputs > 1 else ()
+    moments = (
+        (x.mean(axes, keepdims=True), cast(rsqrt(x.var(axes, np.float64, keepdims=True) + epsilon), kind(x)))
+        if outputs > 1
+        else ()
+    )
     return y if bias is None else y + bias, *moments
 
 

@@ -50,7 +50,9 @@ def arange(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> 
 
 @operator("EyeLike")
 def eye_like(x: Tensor, *, dtype: int = 0, k: int = 0) -> Tensor:
-    return constant(np.eye(*x.shape, k=k), kind_of(helper.tensor_dtype_to_np_dtype(dtype)) if dtype else kind(x))
+    return constant(
+        np.eye(x.shape[0], x.shape[1], k), kind_of(helper.tensor_dtype_to_np_dtype(dtype)) if dtype else kind(x)
+    )
 
 
 @operator("Reshape", structural=[1])
@@ -110,8 +112,15 @@ def slice_(x: Tensor, *given: Any, starts: Any = None, ends: Any = None, axes: A
 
 @operator("Pad", structural=[1, 3], mode=("constant", "reflect", "edge", "wrap"))
 def pad(
-    x: Tensor, given: Any = None, fill: Any = None, axes: Any = None, *, mode: str = "constant", pads: Any = None, value: Any = 0
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    given: Any = None,
+    fill: Any = None,
+    axes: Any = None,
+    *,
+    mode: str = "constant",
+    pads: Any = None,
+    value: Any = 0,
+) -> Tensor:
     widths = np.zeros((x.ndim, 2), np.int64)
     widths[_given(axes, slice(None))] = np.reshape(_given(given, pads), (2, -1)).T
 

@@ -144,7 +144,7 @@ def dropout(x: Tensor, rate: Any = 0.5, training: Any = None, *, seed: int = 0, 
 
 def _log_sum_exp(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     if not x.size:
-        return np.log(x.sum(axis, keepdims=keepdims))  # type: ignore[return-value]
+        return np.log(x.sum(axis, keepdims=keepdims))
     peak = x.max(axis, keepdims=True)
     total = transcendental.exp_of_nonpositive(x - peak, extra_bits=8).sum(axis, keepdims=keepdims)
     return transcendental.log(total) + reshaped(peak, total.shape)
@@ -161,7 +161,9 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(x: Tensor, given: Any = None, *, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
+    def run(
+        x: Tensor, given: Any = None, *, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Tensor:
         chosen = tuple(np.ravel(axes if given is None else given).tolist())
         return cast(function(x, chosen if chosen or noop_with_empty_axes else None, keepdims=bool(keepdims)), kind(x))
 
@@ -196,7 +198,9 @@ def top_k(x: Tensor, count: Any = None, *, k: int = 0, axis: int = -1, largest: 
 
 
 @operator("Gemm")
-def gemm(a: Tensor, b: Tensor, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
+def gemm(
+    a: Tensor, b: Tensor, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
+) -> Any:
     y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     y = y if alpha == 1 else y * alpha
     return cast(y if c is None else y + (c if beta == 1 else c * beta), kind(a))

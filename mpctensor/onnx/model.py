@@ -17,6 +17,9 @@ from mpctensor.ops import conversion
 from mpctensor.ops.core import cast, setting
 from mpctensor.tensor import RttTensor
 
+# The weight of a column in the millions is tiny, so it is shared larger and shrunk by a public factor.
+_FINE_FACTOR = 2.0**24
+
 
 def _unsupported(reading: Reading) -> list[str]:
     problems = list(reading.problems)
@@ -80,7 +83,7 @@ class Model:
         self.public_inputs = [signature.name for signature in self.inputs if signature.name in structural]
         """Inputs that set a shape, and so must be passed as `mt.public(value)`."""
         # Tables of unscaled columns need float64's range and resolution.
-        tabular = any(step.op in classical.LOWERINGS for step in self._block.steps)
+        tabular = reading.producer == "skl2onnx" or any(step.op in classical.LOWERINGS for step in self._block.steps)
         least = (FLOAT64 if tabular else FLOAT32) if dtype is None else kind_of(dtype)
         if not least.is_float:
             raise TypeError("dtype must be float32 or float64")
@@ -88,6 +91,8 @@ class Model:
         rewrites.Rewriter(self._block, self._constants).apply(classical.lower)
         self._interpreter.fold(self._block, self._constants)
         rewrites.rewrite(self._block, self._constants)
+        products = [step for step in self._block.steps if step.op in ("Mul", "MatMul", "Gemm", "LinearModel")]
+        self._fine = {name for step in products for name in step.inputs[:2]} if tabular and least is FLOAT64 else set()
         self._shared: WeakKeyDictionary[Session, dict[str, RttTensor]] = WeakKeyDictionary()
 
     def dtype_for(self, declared: np.dtype[Any]) -> np.dtype[Any]:
@@ -97,7 +102,11 @@ class Model:
 
     def _share(self, name: str, constant: Constant) -> RttTensor:
         try:
-            return (RttTensor if constant.secret else conversion.public)(constant.value, self.dtype_for(constant.value.dtype))
+            if constant.secret and name in self._fine and constant.value.dtype.kind == "f":
+                return RttTensor(constant.value.astype(np.float64) * _FINE_FACTOR) / _FINE_FACTOR
+            return (RttTensor if constant.secret else conversion.public)(
+                constant.value, self.dtype_for(constant.value.dtype)
+            )
         except (ValueError, ArithmeticError) as error:
             raise type(error)(f"in the weights {name!r}, {error}") from None
 

@@ -14,10 +14,10 @@ from onnx import TensorProto, external_data_helper, helper, inliner, numpy_helpe
 from mpctensor.graph.special import Array
 from mpctensor.onnx.steps import OPERATORS, Block, Constant, Step
 
-FIRST_OPSET = 7
 _MAX_EXPANSIONS = 8
 ELEMENT_TYPES = {
-    getattr(TensorProto, name) for name in "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32".split()
+    getattr(TensorProto, name)
+    for name in "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32".split()
 }
 
 
@@ -41,6 +41,7 @@ class Reading:
     outputs: list[Signature]
     dtypes: dict[str, np.dtype[Any]]
     problems: list[str]
+    producer: str
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -149,7 +150,10 @@ def _block(graph: onnx.GraphProto, reading: Reading, opset: int) -> Block:
 
 def _signature(value: onnx.ValueInfoProto) -> Signature:
     tensor = value.type.tensor_type
-    axes = tuple(axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or "?" for axis in tensor.shape.dim)
+    axes = tuple(
+        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or "?"
+        for axis in tensor.shape.dim
+    )
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type or TensorProto.FLOAT)
     return Signature(value.name, dtype, axes if tensor.HasField("shape") else None)
 
@@ -169,13 +173,23 @@ def _read(source: Any) -> Reading:
     model = _expanded(model)
     inputs = [value for value in model.graph.input if value.name not in values]
     constants = {name: Constant(value) for name, value in values.items()}
-    reading = Reading(Block([], []), constants, [*map(_signature, inputs)], [*map(_signature, model.graph.output)], {}, [])
+    reading = Reading(
+        Block([], []),
+        constants,
+        [*map(_signature, inputs)],
+        [*map(_signature, model.graph.output)],
+        {},
+        [],
+        model.producer_name,
+    )
     reading.block = _block(model.graph, reading, opset or onnx.defs.onnx_opset_version())
-    if opset is not None and not FIRST_OPSET <= opset <= onnx.defs.onnx_opset_version():
-        # Most operators have not changed since their first version, which is the opset of a model that has only them.
-        if opset > FIRST_OPSET or any(step.attrs.keys() & {"broadcast", "is_test"} for step in reading.block.walk()):
-            reading.problems.append(f"opset {opset}")
-    reading.problems += [f"input {v.name!r}, which is not a tensor" for v in inputs if not v.type.HasField("tensor_type")]
+    # Many operators have not changed since an early opset, which is then that of a model that has only them.
+    outdated = any(step.attrs.keys() & {"broadcast", "is_test"} for step in reading.block.walk())
+    if opset is not None and (opset > onnx.defs.onnx_opset_version() or outdated):
+        reading.problems.append(f"opset {opset}")
+    reading.problems += [
+        f"input {v.name!r}, which is not a tensor" for v in inputs if not v.type.HasField("tensor_type")
+    ]
     reading.dtypes |= {name: constant.value.dtype for name, constant in constants.items()}
     supported = {helper.tensor_dtype_to_np_dtype(element) for element in ELEMENT_TYPES}
     reading.problems += [
@@ -188,6 +202,12 @@ def _read(source: Any) -> Reading:
 def read(source: Any) -> Reading:
     try:
         return _read(source)
-    except (DecodeError, UnicodeDecodeError, KeyError, onnx.checker.ValidationError, shape_inference.InferenceError) as e:
+    except (
+        DecodeError,
+        UnicodeDecodeError,
+        KeyError,
+        onnx.checker.ValidationError,
+        shape_inference.InferenceError,
+    ) as e:
         name = "the model" if isinstance(source, onnx.ModelProto) else os.fspath(source)
         raise ValueError(f"{name} is damaged, or is not an ONNX model: {e}") from None

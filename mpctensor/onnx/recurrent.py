@@ -19,7 +19,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "HardSigmoid": hard_sigmoid,
     "Softsign": softsign,
 }
-_CHOICES = {"activations": _ACTIVATIONS, "direction": ("forward", "reverse", "bidirectional")}
+_CHOICES: dict[str, Any] = {"activations": _ACTIVATIONS, "direction": ("forward", "reverse", "bidirectional")}
 
 
 def _unroll(cell: Callable[..., list[Tensor]], defaults: list[str], inputs: list[Any], options: dict[str, Any]) -> Any:

@@ -87,7 +87,7 @@ def _fold_batch_norm(r: Rewriter, step: Step) -> list[Step] | None:
     if conv is None or not all(name in r.constants for name in conv.inputs[1:] if name):
         parts = [r.weight(step.inputs[1], value.astype(dtype)) for value in (factor, beta - mean * factor)]
         return [Step("ScaleChannels", [step.inputs[0], *parts], step.outputs, name=step.name)]
-    filters, bias = [*(r.constants[name].value for name in conv.inputs[1:] if name), 0][:2]
+    filters, bias = [*(r.constants[name].value for name in conv.inputs[1:] if name), np.zeros(1)][:2]
     folded = filters * factor.reshape(-1, *[1] * (np.ndim(filters) - 1)), (bias - mean) * factor + beta
     parts = [r.weight(conv.inputs[1], value.astype(dtype)) for value in folded]
     return [Step("Conv", [conv.inputs[0], *parts], step.outputs, conv.attrs, conv.name)]
@@ -98,7 +98,10 @@ def _pool_before_relu(r: Rewriter, step: Step) -> list[Step] | None:
     if relu is None:
         return None
     pooled = f"{step.outputs[0]}#pooled"
-    return [Step("MaxPool", relu.inputs, [pooled], step.attrs, step.name), Step("Relu", [pooled], step.outputs, name=relu.name)]
+    return [
+        Step("MaxPool", relu.inputs, [pooled], step.attrs, step.name),
+        Step("Relu", [pooled], step.outputs, name=relu.name),
+    ]
 
 
 def _recognise_gelu(r: Rewriter, step: Step) -> list[Step] | None:

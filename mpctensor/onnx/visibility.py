@@ -37,7 +37,11 @@ def _holds_no_weights(value: Array) -> bool:
         return value.size == 0 or (value.ndim == 0 and _is_formula_number(float(value)))
     if value.dtype.kind == "b":
         return value.size <= 1 or (value.ndim > 1 and bool((value == np.tri(*value.shape[-2:])).all()))
-    return value.dtype.kind == "i" and value.itemsize > 1 and (value.size <= 1 or np.array_equal(value.ravel(), np.arange(value.size)))
+    return (
+        value.dtype.kind == "i"
+        and value.itemsize > 1
+        and (value.size <= 1 or np.array_equal(value.ravel(), np.arange(value.size)))
+    )
 
 
 def structural_values(block: Block) -> set[str]:

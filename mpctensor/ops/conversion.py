@@ -45,7 +45,9 @@ def checked_secret(value: Any, dtype: Any, encoded: bool) -> tuple[Array, Kind]:
         if encoded:
             advice = "use float64" if kind is FLOAT32 else "scale the data down"
             position = _position(np.abs(array) > 2.0**kind.limit)
-            raise RangeError(f"the element at {position} is beyond {2.0**kind.limit:.2g}, the most for {kind}; {advice}")
+            raise RangeError(
+                f"the element at {position} is beyond {2.0**kind.limit:.2g}, the most for {kind}; {advice}"
+            )
     return array, kind
 
 

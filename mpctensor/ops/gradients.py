@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import accumulate, product
+from itertools import accumulate
 
 import numpy as np
 
 from mpctensor.graph.kinds import FLOAT64, WIDE
 from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family, groups_of, spread_spans
 from mpctensor.ops.contraction import contract
-from mpctensor.ops.core import Record, apply, cast, constant, kind, undefined_where
+from mpctensor.ops.core import Record, apply, cast, kind, undefined_where
 from mpctensor.ops.elementwise import assume_within, quotient, where
 from mpctensor.ops.indexed import segment_sum
 from mpctensor.ops.reductions import count_of, reduced_shape, running_sum
@@ -146,7 +146,10 @@ def backward_of(record: Record, g: RttTensor, wanted: Sequence[bool], bits: int)
     if op == "concat":
         ends = list(accumulate(x.shape[attrs[0]] for x in inputs))
         return [along(g, attrs[0], slice(end - x.shape[attrs[0]], end)) for x, end in zip(inputs, ends, strict=True)]
-    parts = [rule(g, record.result, attrs, *inputs) if rule and w else None for rule, w in zip(_RULES[op], wanted, strict=True)]
+    parts = [
+        rule(g, record.result, attrs, *inputs) if rule and w else None
+        for rule, w in zip(_RULES[op], wanted, strict=True)
+    ]
     if PRIMITIVES[op].family is not Family.ELEMENTWISE:
         return parts
     return [part if part is None else sum_to_shape(part, x.shape) for part, x in zip(parts, inputs, strict=True)]

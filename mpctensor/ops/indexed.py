@@ -176,7 +176,7 @@ def histogram(
     (a,), bins = numbers(ravel(a)), known(bins, "bins")
     if isinstance(bins, str) or (np.ndim(bins) == 0 and range is None):
         raise ValueError("give the bin edges, or a number of bins and a range: edges from the data would reveal it")
-    edges = np.histogram_bin_edges([], bins, range and [known(end, "range") for end in range])
+    edges = np.histogram_bin_edges([], bins, range and (known(range[0], "range"), known(range[1], "range")))
     limits = constant(edges, kind(a) if kind(a).is_float or edges.dtype.kind != "f" else FLOAT64)
     a = cast(a, kind(limits))
     if weights is None:

@@ -88,7 +88,7 @@ def cholesky(a: Any, *, upper: bool = False) -> RttTensor:
     work = quotient(quotient(cast(a, WIDE), scale, WIDE, positive=True), scale.mT, WIDE, positive=True)
     work = where(constant(np.tri(n), BOOL), work, 0)
     # Scaled so, no entry of a positive definite matrix or of its factor exceeds 1.
-    failed, columns = (abs(work) > 2).any((-2, -1), keepdims=True), []
+    failed, columns = (abs(work) > 2).any((-2, -1), keepdims=True), list[Any]()
     for step in range(n):
         failed = failed | (work[..., :1, :1] < _SMALLEST_PIVOT) | (abs(work[..., :1]) > 2).any(-2, keepdims=True)
         column = assume_within(where(failed, 0, work[..., :1]), 1)

@@ -31,8 +31,13 @@ def _same_names(module: Any, names: str, namespace: Any = np) -> dict[Function, 
 
 def _triangle(lower: bool, m: Any, k: int = 0) -> RttTensor:
     m = lift(m)
-    below = np.tri(*(m.shape * 2)[-2:], k if lower else k - 1, dtype=bool)
+    below = np.tri((m.shape * 2)[-2], m.shape[-1], k if lower else k - 1, dtype=bool)
     return elementwise.where(constant(below == lower, BOOL), m, False)
+
+
+def _divmod(x: Any, y: Any) -> tuple[RttTensor, RttTensor]:
+    x, y = unify(x, y)
+    return x // y, x % y
 
 
 def _array_equal(a1: Any, a2: Any) -> RttTensor:
@@ -76,7 +81,7 @@ TABLE: dict[Function, Function] = {
     np.around: elementwise.round,
     np.fabs: lambda x: abs(floats(x)[0]),
     np.signbit: lambda x: lift(x) < 0,
-    np.divmod: lambda x, y: tuple(op(*pair) for pair in [unify(x, y)] for op in (np.floor_divide, np.remainder)),
+    np.divmod: _divmod,
     np.allclose: lambda *args, **options: elementwise.isclose(*args, **options).all(),
     np.array_equal: _array_equal,
     np.astype: lambda x, dtype, copy=True: cast(lift(x), kind_of(dtype)),

@@ -82,7 +82,9 @@ def top_k(x: Any, k: int, axis: int = -1, largest: bool = True) -> tuple[RttTens
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"k is {k}, but the axis has {x.shape[axis]} elements")
     if k == 1:
-        return (x.max if largest else x.min)(axis, keepdims=True), (x.argmax if largest else x.argmin)(axis, keepdims=True)
+        return (x.max if largest else x.min)(axis, keepdims=True), (x.argmax if largest else x.argmin)(
+            axis, keepdims=True
+        )
     rows = moveaxis(x, axis, -1)
     order = order_of(with_finite_masks(rows)[0], descending=largest)
     values, places = (moveaxis(permuted(z, order)[..., :k], -1, axis) for z in (rows, _places(rows)))

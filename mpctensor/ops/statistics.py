@@ -160,7 +160,9 @@ def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdi
 
 def percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False) -> RttTensor:
     q = known(q, "q")
-    return quantile(a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, method=method, keepdims=keepdims)
+    return quantile(
+        a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, method=method, keepdims=keepdims
+    )
 
 
 def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> RttTensor:

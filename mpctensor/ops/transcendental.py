@@ -117,7 +117,7 @@ def power(x: Any, y: Any) -> RttTensor:
             return constant(x.node.value**y.node.value, kind(x))
     exponent = y.node.value.item() if y.is_public and not y.shape else math.nan
     if kind(x) is INT:
-        return _by_squaring(x, exponent) if exponent >= 0 else _integer_power(x, y)
+        return _by_squaring(x, int(exponent)) if exponent >= 0 else _integer_power(x, y)
     if exponent in (0.5, -0.5):
         result = sqrt(x) if exponent > 0 else rsqrt(x)
     elif abs(exponent) <= _MAX_PRODUCT_POWER and exponent == int(exponent):

@@ -21,7 +21,9 @@ def connection() -> Connection:
 def key_of(section: "wire_pb2.Section", path: str, default_owner: str) -> wire_pb2.Key:
     """From `name` or `owner/name`."""
     owner, slash, name = str(path).rpartition("/")
-    return wire_pb2.Key(section=section, owner=check_name(owner if slash else default_owner, "owner"), name=check_name(name, "stored"))
+    return wire_pb2.Key(
+        section=section, owner=check_name(owner if slash else default_owner, "owner"), name=check_name(name, "stored")
+    )
 
 
 def path_of(key: wire_pb2.Key) -> str:

@@ -53,7 +53,9 @@ class JointJob(Recording):
             raise ValueError("the job has no results; call job.reveal or job.store")
         draft = Draft(in_order(nodes))
         if draft.leaves("input") or any(node.session is not self for node in nodes):
-            raise ValueError("a joint job's secrets must come from mt.load inside its block; use mt.public for constants")
+            raise ValueError(
+                "a joint job's secrets must come from mt.load inside its block; use mt.public for constants"
+            )
         for name, (parts, receivers) in self._results.items():
             draft.job.results.add(name=name, positions=[draft.positions[node] for node in parts], receivers=receivers)
         for description, parts in self._writes:
@@ -78,8 +80,15 @@ def _read(path: File) -> tuple[wire_pb2.Computation, str]:
     job, steps = computation.job, deserialise(computation.job.program)
     plan.check(steps)
     counts = Counter(step.op for step in steps)
-    positions = [position for part in (*job.results, *job.writes) for position in part.positions]
-    if counts["input"] or counts["held"] or job.keep or counts["stored"] != len(job.stored) or max(positions, default=0) >= len(steps):
+    parts: list[Any] = [*job.results, *job.writes]
+    positions = [position for part in parts for position in part.positions]
+    if (
+        counts["input"]
+        or counts["held"]
+        or job.keep
+        or counts["stored"] != len(job.stored)
+        or max(positions, default=0) >= len(steps)
+    ):
         raise ValueError(f"{path} is damaged, or takes inputs that are not stored")
     return computation, digest_of(job, [computation.publics])
 
@@ -89,7 +98,9 @@ def _describe_input(source: wire_pb2.Stored, approved: set[str]) -> str:
     try:
         entry = catalog.find(session, source.key)
     except AccessError:
-        return f"{path}, which you cannot load, and which may derive from your data only if you named its owner as a user"
+        return (
+            f"{path}, which you cannot load, and which may derive from your data only if you named its owner as a user"
+        )
     if entry.version != source.version or source.index >= len(entry.tensors):
         return f"{path}, in a version that has since been replaced, so the job cannot run"
     tensor, columns = entry.tensors[source.index], entry.description.columns
@@ -118,9 +129,14 @@ def _review(computation: wire_pb2.Computation, digest: str) -> str:
     ops = Counter(step.op for step in steps if step.op not in plan.LEAVES)
     lines = [f"Job {digest[:12]} reads:"]
     lines += dict.fromkeys(f"  {_describe_input(source, approved)}" for source in job.stored)
-    lines += [f"It runs {ops.total()} steps: {', '.join(f'{count} {op}' for op, count in ops.most_common()) or 'none'}."]
+    lines += [
+        f"It runs {ops.total()} steps: {', '.join(f'{count} {op}' for op, count in ops.most_common()) or 'none'}."
+    ]
     lines += [f"{' and '.join(r.receivers)} will learn {r.name!r}: {value(r.positions)}." for r in job.results]
-    lines += [f"It stores {catalog.path_of(w.description.key)}, which no one learns: {value(w.positions)}." for w in job.writes]
+    lines += [
+        f"It stores {catalog.path_of(w.description.key)}, which no one learns: {value(w.positions)}."
+        for w in job.writes
+    ]
     lines += ["You have approved it." if digest in approved else "You have not approved it."]
     # Names in the file are its author's text, and must not be able to forge a line.
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)

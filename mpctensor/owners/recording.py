@@ -46,7 +46,10 @@ def frozen(draft: Draft, input_names: Sequence[str] = ()) -> wire_pb2.Computatio
 
 
 def run_computation(
-    session: Connection, computation: wire_pb2.Computation, results: Sequence[wire_pb2.Named], inputs: Mapping[str, Array]
+    session: Connection,
+    computation: wire_pb2.Computation,
+    results: Sequence[wire_pb2.Named],
+    inputs: Mapping[str, Array],
 ) -> dict[str, Array]:
     job = wire_pb2.Job()
     job.CopyFrom(computation.job)

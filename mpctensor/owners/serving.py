@@ -37,10 +37,18 @@ def _input_shapes(model: "Model", sizes: Mapping[str, Sequence[int]]) -> list[di
     if sizes.keys() - axes.keys() or not all(choices.values()):
         raise ValueError(f"give sizes for the model's dynamic axes {list(axes)}; the first has a default")
     chosen = [dict(zip(choices, lengths, strict=True)) for lengths in product(*choices.values())]
-    return [{name: tuple(c.get(str(axis), axis) for axis in shape or ()) for name, shape in shapes.items()} for c in chosen]  # type: ignore[misc]
+    return [
+        {
+            name: tuple(c[axis] if isinstance(axis, str) else axis for axis in shape or ())
+            for name, shape in shapes.items()
+        }
+        for c in chosen
+    ]
 
 
-def publish_model(name: str, model: "Model", users: Iterable[str], sizes: Mapping[str, Sequence[int]] | None = None) -> None:
+def publish_model(
+    name: str, model: "Model", users: Iterable[str], sizes: Mapping[str, Sequence[int]] | None = None
+) -> None:
     """Store a model's weights, and the one program for each input shape that `users` may run on them.
 
     `sizes` lists the lengths allowed for each dynamic axis. The first axis defaults to 1 and 16.
@@ -96,7 +104,10 @@ def _requests(accepted: list[dict[str, Type]], inputs: Mapping[str, Array]) -> l
 
 
 def run_model(
-    name: str, inputs: Mapping[str, Any], lanes: Sequence[Connection] = (), progress: Callable[[Any], Iterable[Any]] = iter
+    name: str,
+    inputs: Mapping[str, Any],
+    lanes: Sequence[Connection] = (),
+    progress: Callable[[Any], Iterable[Any]] = iter,
 ) -> dict[str, Array]:
     """Run the model `"owner/name"` on secret inputs. Large inputs go in batches, spread over the `lanes`."""
     sessions = list(lanes) or [catalog.connection()]
@@ -110,8 +121,12 @@ def run_model(
             source.version = entry.version
     accepted = [input_types(variant) for variant in entries[0].description.variants]
     if not accepted or inputs.keys() != accepted[0].keys():
-        raise ValueError(f"the model takes the inputs {[name for types in accepted[:1] for name in types]}, not {list(inputs)}")
-    if wrong := [k for k, type in accepted[0].items() if np.asarray(inputs[k]).dtype.kind == "f" and not type.kind.is_float]:
+        raise ValueError(
+            f"the model takes the inputs {[name for types in accepted[:1] for name in types]}, not {list(inputs)}"
+        )
+    if wrong := [
+        k for k, type in accepted[0].items() if np.asarray(inputs[k]).dtype.kind == "f" and not type.kind.is_float
+    ]:
         raise TypeError(f"input {wrong[0]!r} must be {accepted[0][wrong[0]].kind}, not floats")
     arrays = {name: checked_secret(inputs[name], type.kind, True)[0] for name, type in accepted[0].items()}
 

@@ -67,7 +67,11 @@ def load_with_columns(name: str) -> tuple[Stored, list[str]]:
         connection = session.connection if isinstance(session, Recording) else catalog.connection()
         entry = catalog.find(connection, catalog.key_of(wire_pb2.TENSORS, name, connection.name))
         leaves = [
-            stored_leaf(session, wire_pb2.Stored(key=entry.description.key, version=entry.version, index=index), Type(tuple(t.shape), KINDS[t.kind]))
+            stored_leaf(
+                session,
+                wire_pb2.Stored(key=entry.description.key, version=entry.version, index=index),
+                Type(tuple(t.shape), KINDS[t.kind]),
+            )
             for index, t in enumerate(entry.tensors)
         ]
         tensors, columns = {}, list(entry.description.columns)

@@ -71,7 +71,7 @@ def _tiled(
 ) -> None:  # fmt: skip
     height, depth, width = a_rows.size, a_steps.size, b_columns.size
     panels = np.zeros(min(depth, _DEPTH) * (min(width, _WIDTH) + COLUMNS) + 8, np.uint64)
-    origin = (8 - np.int64(panels.ctypes.data) // 8 % 8) % 8  # the first word of a cache line
+    origin = int(8 - np.int64(panels.ctypes.data) // 8 % 8) % 8  # the first word of a cache line
     tile, rows = np.empty(ROWS * COLUMNS, np.uint64), np.empty(ROWS, np.int64)
     for batch in range(a_batches.size):
         for left in range(0, width, _WIDTH):

@@ -40,8 +40,7 @@ def multiply_tile(_: Any, tile: Any, a: Any, rows: Any, steps: Any, panel: Any, 
             step = builder.load(address(3, k.index))
             line = builder.add(args[5], builder.mul(k.index, index(COLUMNS)))
             right = [
-                builder.load(address(4, builder.add(line, index(v * LANES)), vector), align=8)
-                for v in range(VECTORS)
+                builder.load(address(4, builder.add(line, index(v * LANES)), vector), align=8) for v in range(VECTORS)
             ]
             for row, row_start in enumerate(row_starts):
                 scalar = builder.load(address(1, builder.add(row_start, step)))

@@ -94,7 +94,7 @@ def copy_word(_: Any, target: Any, target_index: Any, source: Any, source_index:
     word = ir.IntType(max(width_of(target), width_of(source)))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = builder.load(pointer(context, builder, source, *args[2:], word), align=1)
-        builder.store(value, pointer(context, builder, target, *args[:2], word), align=1)
+        value = builder.load(pointer(context, builder, source, args[2], args[3], word), align=1)
+        builder.store(value, pointer(context, builder, target, args[0], args[1], word), align=1)
 
     return types.void(target, types.intp, source, types.intp), emit

@@ -13,7 +13,7 @@ def digest_of(job: wire_pb2.Job, publics: Iterable[Any]) -> str:
     fixed = wire_pb2.Job()
     fixed.CopyFrom(job)
     for field in ("reveal", "release", "profile"):
-        fixed.ClearField(field)  # type: ignore[arg-type]
+        fixed.ClearField(field)
     for source in fixed.stored:
         if source.key.section == wire_pb2.MODELS:
             # A model's program is written with its weights, before they have a version.

@@ -67,7 +67,7 @@ def delimited(message: Message) -> bytes:
 
 def frames(pieces: Iterable[Any]) -> Iterator[bytes]:
     """Flat byte buffers, joined and cut into frames."""
-    parts, room = [], FRAME_BYTES
+    parts, room = list[memoryview](), FRAME_BYTES
     for piece in pieces:
         rest = memoryview(piece)
         while len(rest) >= room:

@@ -77,8 +77,8 @@ def rtt_clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> RttTe
 @op
 def rtt_step(x: Any, alpha: float = 0.0) -> RttTensor:
     """1 where `x > 0`, and else `alpha`."""
-    x, alpha, one = numbers(x, alpha or 0, 1)
-    return elementwise.where(x > 0, one, alpha)
+    x, low, one = numbers(x, alpha or 0, 1)
+    return elementwise.where(x > 0, one, low)
 
 
 @op

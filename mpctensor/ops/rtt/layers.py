@@ -152,7 +152,13 @@ def rtt_fused_batch_norm(
     names = "scale", "offset", "mean", "variance"
     scale, offset, *moments = (_per_channel(v, x, axis, what) for v, what in zip(vectors, names, strict=False))
     if not is_training:
-        return networks.normalize_with(x, moments[0], moments[1], scale, epsilon) + offset, *vectors[2:], None, None
+        return (
+            networks.normalize_with(x, moments[0], moments[1], scale, epsilon) + offset,
+            vectors[2],
+            vectors[3],
+            None,
+            None,
+        )
     axes = tuple(other for other in range(x.ndim) if other != axis % x.ndim)
     y = statistics.standardize(x, axes, epsilon) * scale + offset
     return y, x.mean(axes), x.var(axes, ddof=int(count_of(x, axes) > 1)), None, None
