@@ -134,6 +134,13 @@ def test_other_ways_out_of_the_range(secure, function):
         run(function, np.float32([1, 1e6]))
 
 
+def test_equal_overflows_in_a_batch_do_not_cancel(secure):
+    x = np.tile(np.float32(np.diag([65536] + [1] * 29)), (2, 1, 1))
+    for _ in range(20):
+        with pytest.raises(mt.RangeError):
+            run(np.matmul, x, x)
+
+
 def test_an_overflow_stays_with_its_tensor(secure):
     x = mt.RttTensor(np.float32([65536, 1]))
     spoiled, unrelated = x * x, x + 1

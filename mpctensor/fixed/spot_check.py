@@ -41,11 +41,11 @@ async def check_contraction(p: Party, x: Fixed, y: Fixed, z: Fixed, batched: int
     u_bits, v_bits = _weight_bits(prod(rows), x, z), _weight_bits(prod(columns), y)
     # Keep the rounding noise, at most one unit for each entry, below the signal.
     shift = x.scale + y.scale - z.scale
-    noise = bits - 5 - shift - int(log2(min(z.size, 4 * _DEVIATIONS**2 * sqrt(z.size))) + 1)
-    w_bits = max(1, min(_MAX_WEIGHT_BITS, noise - u_bits - v_bits)) if prod(batch) > 1 else 1
-    while u_bits + v_bits + w_bits > noise and u_bits + v_bits > 2:
+    entries = prod(rows + columns)
+    noise = bits - 5 - shift - int(log2(min(entries, 4 * _DEVIATIONS**2 * sqrt(entries))) + 1)
+    while u_bits + v_bits > max(noise, 2):
         u_bits, v_bits = (u_bits - 1, v_bits) if u_bits > v_bits else (u_bits, v_bits - 1)
-    u, v, w = _weights(p, rows, u_bits), _weights(p, columns, v_bits), _weights(p, (prod(batch), 1), w_bits)
+    u, v = _weights(p, rows, u_bits), _weights(p, columns, v_bits)
 
     def project(term: Words, first: int, weights: Words) -> Words:
         """P1's and P2's terms are summands of twice the value, so P0 has nothing to add."""
@@ -58,11 +58,10 @@ async def check_contraction(p: Party, x: Fixed, y: Fixed, z: Fixed, batched: int
     left = project(x.share.term, batched, u)
     parts = [left, project(y.share.term, batched + summed, v), project(z.share.term, batched, u)]
     vectors = await widen(p, await reshare(p, Summand(np.concatenate(parts), bits, three=False)), 2 * bits)
-    ux, yv, uz = vectors[: left.size], vectors[left.size : 2 * left.size], vectors[2 * left.size :]
-    w_wide = ring.resize(w, 2 * bits)
-    ux = ux.map(lambda array: ring.multiply(array.reshape(len(w), -1), w_wide).ravel())
-    expected = doubled_product(p, ux, yv, lambda a, b: contract(a[None], b, 0, 1)).part
-    # `expected` sums to 8 (ux)(yv), and P1's and P2's terms of `uz` to 4 uz.
-    found = contract(uz.term[None], ring.resize((w * v.ravel()).ravel(), 2 * bits), 0, 1)
+    spans = slice(left.size), slice(left.size, 2 * left.size), slice(2 * left.size, None)
+    ux, yv, uz = (vectors[span].reshape((prod(batch), -1)) for span in spans)
+    # For each matrix of the batch, `expected` sums to 8 (ux)(yv), and P1's and P2's terms of `uz` to 4 uz.
+    expected = doubled_product(p, ux, yv, lambda a, b: contract(a, b, 1, 1)).part
+    found = contract(uz.term, ring.resize(v.ravel(), 2 * bits), 0, 1)
     difference = ring.subtract(expected, ring.times(found, 2 << shift)) if p.role else expected
     await expect_small(p, await reshare(p, Summand(difference, 2 * bits, three=True)), bits - 1)

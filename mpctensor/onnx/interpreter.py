@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from mpctensor.graph.kinds import FLOAT32, Kind
 from mpctensor.onnx import classical, layers, layout, maths, recurrent  # noqa: F401  (they fill OPERATORS)
@@ -41,6 +42,8 @@ class Interpreter:
             name: (lambda block=value: self.run(block, dict(values))) if isinstance(value, Block) else value
             for name, value in step.attrs.items()
         }
+        if step.op == "Cast" and self.least_float is not FLOAT32 and attrs["to"] == TensorProto.FLOAT:
+            attrs["to"] = TensorProto.DOUBLE
         if "outputs" in operator.attributes:
             attrs["outputs"] = len(step.outputs)
         results = operator.function(*inputs, **attrs)
