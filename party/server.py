@@ -191,8 +191,8 @@ class Server:
         reader, certificate = Reader(requests), self.cluster.clients[client].certificate
         opened = reader.read_message(wire_pb2.Open)
         session = self._sessions.get((client, opened.session))
-        if session is None:
-            raise ValueError("the session has ended")
+        if session is None or len(opened.line) > 64:
+            raise ValueError("the session has ended, or the line's name is too long")
         with closing(
             Links(self._role, self.cluster, self._credentials, self._switchboard, client, opened.line)
         ) as links:

@@ -10,6 +10,10 @@ from mpctensor.graph.special import Array
 
 # Beyond this float64 cannot tell whole numbers apart, which would make different ids equal.
 _LARGEST_EXACT = 2**53
+_ADVICE = (
+    "A table is one row of column names and then plain numbers with a decimal point: "
+    "no title, total or text cells, no units and no thousands separators."
+)
 
 
 def _is_number(text: str) -> bool:
@@ -42,7 +46,9 @@ def _cells(path: Path) -> tuple[list[str], list[Array], list[Array]]:
             return [name.strip() for name in relation.columns], arrays[: len(places)], arrays[len(places) :]
     except duckdb.Error as error:
         # The rest of DuckDB's message quotes the file's rows.
-        raise ValueError(f"cannot read {path} as a table in UTF-8: {str(error).splitlines()[0]}") from None
+        raise ValueError(
+            f"cannot read {path} as a table in UTF-8 with one kind of line end: {str(error).splitlines()[0]}"
+        ) from None
 
 
 def read_table(path: Path) -> tuple[Array, list[str]]:
@@ -52,7 +58,10 @@ def read_table(path: Path) -> tuple[Array, list[str]]:
     names, values, empty = [names[i] for i in kept], np.column_stack(numbers)[:, kept], np.column_stack(gaps)[:, kept]
     # When rows differ in length, DuckDB skips those before the last change, or finds no separator.
     unsplit = len(names) == 1 and any(separator in names[0] for separator in ",;\t|")
-    if (unsplit or all(map(_is_number, names))) and path.suffix.lower() != ".parquet":
+    headless = all(_is_number(name) or name.removeprefix("column").isdecimal() for name in names) and any(
+        map(_is_number, names)
+    )
+    if (unsplit or headless) and path.suffix.lower() != ".parquet":
         raise ValueError(f"{path} needs a row of column names, and the same number of cells in every row")
     filled: Array = ~np.asarray(empty.all(1)) if len(names) > 1 else np.ones(len(values), bool)
     if not filled.any():
@@ -62,6 +71,6 @@ def read_table(path: Path) -> tuple[Array, list[str]]:
         if np.isfinite(values[row, column]):
             problem = "too large to keep every digit"
         else:
-            problem = "empty" if empty[row, column] else "not a number; use a decimal point, and no units or separators"
-        raise ValueError(f"in {path}, the cell in data row {row + 1}, column {names[column]!r} is {problem}")
+            problem = "empty" if empty[row, column] else "not a number"
+        raise ValueError(f"in {path}, the cell in data row {row + 1}, column {names[column]!r} is {problem}. {_ADVICE}")
     return values[filled], names

@@ -45,7 +45,7 @@ def _product_precision(x: Fixed, y: Fixed) -> int:
 
 def _working_ring(top: int, shift: int, result_bits: int, *operands: Fixed) -> int:
     """A ring for integers up to `top`. Bits that the operands already have spare the result a widening."""
-    needed = max(ring_for(top + (1 << shift)), shift + 4)
+    needed = max(ring_for(top + (1 << max(0, shift))), shift + 4)
     return max(needed, min(word_bits(needed), shift + result_bits, *(x.share.bits for x in operands)))
 
 

@@ -4,6 +4,7 @@ Each party pulls from the other two. What it sends waits in an outbox, which the
 thread of its own, so parties that send before they receive cannot deadlock.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from queue import SimpleQueue
 from threading import Lock, Semaphore
@@ -50,10 +51,16 @@ class Switchboard:
     def __init__(self) -> None:
         self._lock = Lock()
         self._outboxes: dict[tuple[str, bytes, int], Outbox] = {}
+        # A peer's call may arrive after its line has ended here, and must not wait for that to begin.
+        self._ended: deque[tuple[str, bytes, int]] = deque(maxlen=4096)
 
     def outbox(self, client: str, line: bytes, peer: int) -> Outbox:
         with self._lock:
-            return self._outboxes.setdefault((client, line, peer), Outbox())
+            if (client, line, peer) not in self._ended:
+                return self._outboxes.setdefault((client, line, peer), Outbox())
+        outbox = Outbox()
+        outbox.close()
+        return outbox
 
     def finish(self) -> bool:
         """End each link after what it has queued. Returns whether all have ended."""
@@ -65,6 +72,7 @@ class Switchboard:
     def hang_up(self, client: str, line: bytes, peer: int) -> None:
         with self._lock:
             outbox = self._outboxes.pop((client, line, peer), None)
+            self._ended.append((client, line, peer))
         if outbox is not None:
             outbox.close()
 
