@@ -168,6 +168,7 @@ def test_inputs_that_cannot_be_encoded_are_refused_by_position(secure, dtype):
         lambda x: 1 / x,
         lambda x: x / 0,
         lambda x: np.log(x) * 0,
+        lambda x: np.log(x) * (x > 0),
         lambda x: np.sqrt(x)[::-1],
         lambda x: 5 % x + 5 // x,
         lambda x: x**-1.5,

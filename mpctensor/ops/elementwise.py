@@ -27,9 +27,13 @@ def negative(x: Any) -> RttTensor:
 def multiply(x: Any, y: Any) -> RttTensor:
     x, y = (z if type(z) in (int, float) else lift(z) for z in (x, y))
     for bits, other in ((x, y), (y, x)):
-        if isinstance(bits, RttTensor) and kind(bits) is BOOL:
+        # Selecting is cheaper, but would turn an undefined element times False into zero.
+        undefined = isinstance(other, RttTensor) and other.node.invalid is not None
+        if isinstance(bits, RttTensor) and kind(bits) is BOOL and not undefined:
             return where(bits, other, False)
     x, y = unify(x, y)
+    if kind(x) is BOOL:
+        return logical_and(x, y)
     for number, other in ((x.node, y), (y.node, x)):
         # Exporters switch an attention mask off by multiplying it with a cast bit.
         if other.node.masked and number.op == "cast" and number.inputs[0].kind is BOOL:
