@@ -22,6 +22,7 @@ OPS = SimpleNamespace(
     gelu=lambda x: mt.rtt_gelu(x, approximate=True),
     argmax=mt.rtt_arg_max,
     conv2d=mt.rtt_conv2d,
+    depthwise=lambda x, w: mt.rtt_depthwise_conv2d(x, w, 1, "SAME"),
     max_pool=mt.rtt_max_pool,
     grad=mt.grad,
 )

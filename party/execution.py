@@ -40,45 +40,49 @@ def load_plan(program: bytes) -> Plan:
     return Plan(instructions, types, consumers)
 
 
+class _Execution:
+    """A class, as closures that call each other would keep the shares alive until the garbage collector runs."""
+
+    def __init__(self, p: Party, plan: Plan, values: dict[int, Value], wanted: set[int], accounts: list[Account]):
+        self._p, self._plan, self._values, self._wanted, self._accounts = p, plan, values, wanted, accounts
+        self._missing = [len(instruction.inputs) for instruction in plan.instructions]
+        self._uses = [len(consumers) for consumers in plan.consumers]
+        self._ready = [position for position, count in enumerate(self._missing) if not count and position not in values]
+        self._in_flight = 0
+        for leaf in values:
+            self._announce(leaf)
+
+    def _announce(self, position: int) -> None:
+        for consumer in self._plan.consumers[position]:
+            self._missing[consumer] -= 1
+            if not self._missing[consumer]:
+                heapq.heappush(self._ready, consumer)
+
+    def _finished(self, position: int, size: int, value: Value) -> None:
+        self._in_flight -= size
+        if self._uses[position] or position in self._wanted:
+            self._values[position] = value
+        self._announce(position)
+        self.start_ready()
+
+    def start_ready(self) -> None:
+        while self._ready and self._in_flight < _ELEMENTS_IN_FLIGHT:
+            position = heapq.heappop(self._ready)
+            (op, inputs, attrs), result = self._plan.instructions[position], self._plan.types[position]
+            step = primitives.run(self._p, op, attrs, result, [self._values[source] for source in inputs])
+            for source in inputs:
+                self._uses[source] -= 1
+                if not self._uses[source] and source not in self._wanted:
+                    del self._values[source]
+            size, account = prod(result.shape), self._accounts[position]
+            self._in_flight += size
+            account.first_round = self._p.scheduler.rounds
+            self._p.scheduler.start(step, partial(self._finished, position, size), account)
+
+
 def execute(p: Party, plan: Plan, values: dict[int, Value], wanted: set[int], accounts: list[Account]) -> None:
     """Grow `values` from the leaves to the `wanted` results. Any other value is dropped after its last use."""
-    missing = [len(instruction.inputs) for instruction in plan.instructions]
-    uses = [len(consumers) for consumers in plan.consumers]
-    ready = [position for position, count in enumerate(missing) if not count and position not in values]
-    in_flight = 0
-
-    def announce(position: int) -> None:
-        for consumer in plan.consumers[position]:
-            missing[consumer] -= 1
-            if not missing[consumer]:
-                heapq.heappush(ready, consumer)
-
-    def finished(position: int, size: int, value: Value) -> None:
-        nonlocal in_flight
-        in_flight -= size
-        if uses[position] or position in wanted:
-            values[position] = value
-        announce(position)
-        start_ready()
-
-    def start_ready() -> None:
-        nonlocal in_flight
-        while ready and in_flight < _ELEMENTS_IN_FLIGHT:
-            position = heapq.heappop(ready)
-            (op, inputs, attrs), result = plan.instructions[position], plan.types[position]
-            step = primitives.run(p, op, attrs, result, [values[source] for source in inputs])
-            for source in inputs:
-                uses[source] -= 1
-                if not uses[source] and source not in wanted:
-                    del values[source]
-            size = prod(result.shape)
-            in_flight += size
-            accounts[position].first_round = p.scheduler.rounds
-            p.scheduler.start(step, partial(finished, position, size), accounts[position])
-
-    for leaf in list(values):
-        announce(leaf)
-    start_ready()
+    _Execution(p, plan, values, wanted, accounts).start_ready()
     p.run()
 
 

@@ -5,8 +5,7 @@ we keep what it received and all that it holds: its shares and the output of its
 with fresh keys, a leak would show as a byte that is not uniform, alone or combined with others that it knows.
 """
 
-import queue
-from concurrent.futures import ThreadPoolExecutor
+import os
 
 import numpy as np
 import pytest
@@ -15,19 +14,22 @@ import mpctensor as mt
 from mpctensor.fixed import boundary
 from mpctensor.graph.node import in_order
 from mpctensor.graph.plan import flatten
-from mpctensor.protocol import boolean, permutation
+from mpctensor.protocol import boolean, digits, permutation
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.scheduler import Account
 from mpctensor.ring.encoding import pack
 from mpctensor.ring.prg import Stream
 from mpctensor.transport.streams import serialise
 from party.execution import execute, load_plan
+from tests.threads import at_each_party
 
 COUNT, RUNS = 16, 48
 SECRETS = np.zeros(COUNT), np.full(COUNT, -987654.25)
 PROGRAMS = {
     "multiply": lambda x: x * x,
     "matmul": lambda x: np.tile(x, (33, 1)) @ np.tile(x, (33, 1)).T[:, :32] > 0,
+    "product of two": lambda x: x * x[::-1],
+    "long inner product": lambda x: np.tile(x, (COUNT, 65)) @ np.tile(x, 65) > 0,
     "relu": mt.rtt_relu,
     "logic": lambda x: ((x == 0) & (x < 1)).astype(np.int64),
     "integers": lambda x: (n := x.astype(np.int64)) * n < n,
@@ -36,22 +38,6 @@ PROGRAMS = {
     "rsqrt": mt.rtt_rsqrt,
     "shuffle": mt.rtt_shuffle,
 }
-
-
-class Wires:
-    def __init__(self, role, queues):
-        self.role, self.queues, self.received = role, queues, []
-
-    def send(self, peer, raw):
-        self.queues[self.role, peer].put(raw.copy())
-
-    def receive(self, peer, size):
-        self.received.append(self.queues[peer, self.role].get(timeout=60))
-        assert self.received[-1].size == size
-        return self.received[-1].copy()
-
-    def flush(self):
-        pass
 
 
 class RecordingStream(Stream):
@@ -68,19 +54,12 @@ def views(program, secret):
     """For each party, the messages that it received, and the arrays that it holds."""
     with mt.plaintext():
         instructions, nodes, _ = flatten(in_order([program(mt.RttTensor(secret, np.float32)).node]))
-    plan, rng = load_plan(serialise(instructions)), np.random.default_rng()
-    keys, seeds = [rng.bytes(16) for _ in range(4)], [rng.bytes(16) for _ in range(2)]
+    plan, seeds = load_plan(serialise(instructions)), [os.urandom(16) for _ in range(2)]
     (source,) = plan.leaves("input")
     masked = next(boundary.masked_input(nodes[source].value, nodes[source].kind, *map(Stream, seeds)))
-    queues = {(i, j): queue.SimpleQueue() for i in range(3) for j in range(3)}
 
-    def run(role):
-        wires, held, own = (
-            Wires(role, queues),
-            [],
-            {peer: keys[3 if peer == role else 3 - role - peer] for peer in range(3)},
-        )
-        p = Party(role, wires, own)
+    def run(p, wires, own):
+        role, held = p.role, []
         p.streams |= {peer: RecordingStream(own[peer], held) for peer in range(3) if peer != role}
         mask = p.mask
 
@@ -98,8 +77,7 @@ def views(program, secret):
         execute(p, plan, values, set(), [Account() for _ in instructions])
         return wires.received, [*held, x.share.pad, *[x.share.view()] * (role == 0)]
 
-    with ThreadPoolExecutor(3) as pool:
-        return list(pool.map(run, range(3)))
+    return at_each_party(run)
 
 
 def elements(array):
@@ -143,6 +121,12 @@ def leaks(program):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_views_do_not_depend_on_the_secret(name):
+    assert leaks(PROGRAMS[name]) == set()
+
+
+@pytest.mark.parametrize("name", ["relu", "logic"])
+def test_views_of_the_comparison_for_large_tensors(monkeypatch, name):
+    monkeypatch.setattr(digits, "_FEW_BITS_NEAR", 0)
     assert leaks(PROGRAMS[name]) == set()
 
 

@@ -47,7 +47,7 @@ def spread_seeds(p: Party, from_client: Read) -> list[Stream]:
     parties shares that disagree.
     """
     if p.role:
-        return [Stream(p.receive_like(0, np.empty(KEY_BYTES, _BYTE)).tobytes())]
+        return [Stream(p.receive(0, np.empty(KEY_BYTES, _BYTE)).tobytes())]
     seeds = [from_client(KEY_BYTES) for _ in range(2)]
     for peer, seed in enumerate(seeds, 1):
         p.send(peer, seed)
@@ -67,7 +67,7 @@ def accept_input(p: Party, type: Type, masks: list[Stream], from_client: Read) -
             view = from_client(count * dtype.itemsize).view(dtype)
             p.send(2, view)
         else:
-            view = p.receive_like(1, pad)
+            view = p.receive(1, pad)
         first[span], pads[span] = (view & 1, pad & 1) if kind is BOOL else Shared.from_view(view, pad, 64).arrays
     if kind is BOOL:
         return Bits(first, pads).reshape(type.shape)

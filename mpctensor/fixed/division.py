@@ -61,7 +61,7 @@ async def _as_integers(p: Party, operands: list[Operand], kind: Kind) -> tuple[l
     def known(x: Operand) -> Fixed:
         if isinstance(x, Fixed):
             return x
-        return from_public(p, x, kind, min(max(0, exact_scale(x)), kind.fraction + MAX_EXTRA_BITS))
+        return from_public(p, x, kind, max(0, exact_scale(x, kind.fraction + MAX_EXTRA_BITS)))
 
     fixed = [await confine(p, known(x), slack=32) for x in operands]
     scale = max(x.scale for x in fixed)

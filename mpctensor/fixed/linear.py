@@ -37,7 +37,7 @@ def _constant_scale(values: Words, kind: Kind) -> int:
     scale = kind.fraction
     if values.size == 1 and kind.is_float:
         scale = int(np.clip(kind.accuracy - np.frexp(values.item())[1], scale, scale + MAX_EXTRA_BITS))
-    return max(0, min(scale, exact_scale(values)))
+    return max(0, exact_scale(values, scale))
 
 
 def _bits_needed(operands: Sequence[Operand], scale: int, combine: Combine) -> int:

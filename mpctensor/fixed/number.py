@@ -12,6 +12,7 @@ from mpctensor.graph.kinds import INT, Kind
 from mpctensor.protocol import arithmetic, comparison
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Elements, Shared, elementwise
+from mpctensor.protocol.widening import widen
 from mpctensor.ring.encoding import encode
 from mpctensor.ring.words import Words, word_bits
 
@@ -58,6 +59,10 @@ class Fixed(Elements):
     def signed_bits(self) -> int:
         return max(2, self.top.bit_length() + 1)
 
+    @property
+    def fills_ring(self) -> bool:
+        return ring_for(self.top) > self.share.bits
+
 
 Operand = Fixed | Words
 
@@ -66,20 +71,28 @@ def plain(share: Shared, kind: Kind, scale: int, top: int) -> Fixed:
     return Fixed(share, kind, scale, top, kind.fraction)
 
 
+def peak(values: Words) -> float:
+    """The largest magnitude among public floats."""
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
 def largest(values: Words, scale: int) -> int:
     """A bound on public values once they are encoded."""
     if values.dtype.kind != "f":
         return max(int(values.max(initial=0)), -int(values.min(initial=0)))
-    return int(np.rint(np.abs(values).max(initial=0) * 2.0**scale))
+    return round(peak(values) * 2.0**scale)
 
 
-def exact_scale(values: Words) -> int:
-    """The smallest scale that encodes public values exactly."""
+def exact_scale(values: Words, limit: int) -> int:
+    """The smallest scale that encodes public values exactly, if that is below `limit`, and else `limit`."""
     if values.dtype.kind != "f" or not values.any():
-        return 0
+        return min(0, limit)
+    # The first few of most arrays reach the limit already.
+    if values.size > 64 and (first := values.flat[:64]).any() and exact_scale(first, limit) == limit:
+        return limit
     fraction, exponent = np.frexp(values[values != 0])
     mantissa = (fraction * 2.0**53).astype(np.int64)
-    return int((54 - exponent - np.frexp(mantissa & -mantissa)[1]).max())
+    return min(limit, int((54 - exponent - np.frexp(mantissa & -mantissa)[1]).max()))
 
 
 def from_public(p: Party, values: Words, kind: Kind, scale: int, bits: int = 0) -> Fixed:
@@ -90,9 +103,9 @@ def from_public(p: Party, values: Words, kind: Kind, scale: int, bits: int = 0) 
 
 
 async def in_ring(p: Party, x: Fixed, bits: int) -> Fixed:
-    if bits > x.share.bits and x.top >> (x.share.bits - 2):
-        return x.holding(await comparison.widen_exactly(p, x.share, bits))
-    return x.holding(await arithmetic.to_ring(p, x.share, bits))
+    if bits <= x.share.bits:
+        return x.holding(x.share.narrow(bits))
+    return x.holding(await (comparison.widen_exactly if x.fills_ring else widen)(p, x.share, bits))
 
 
 async def with_room(p: Party, x: Fixed, bits: int) -> Fixed:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mpctensor.fixed import division, functions, linear, number, powers, products, sorting
+from mpctensor.fixed import contraction, division, functions, linear, number, powers, products, sorting
 from mpctensor.fixed.number import Fixed, plain
 from mpctensor.graph.kinds import BOOL, INT, KINDS, ORDER, Kind
 from mpctensor.graph.primitives import PRIMITIVES, UNKNOWN, Attrs, Family, Type
@@ -121,7 +121,7 @@ _SECURE: dict[str, Callable[..., Step[Value]]] = {
         p, x, x.shape[attrs[0]], partial(ring.running_total, axis=attrs[0])
     ),
     "scatter_add": lambda p, attrs, result, x, rows: _scatter_add(p, x, rows, attrs[0]),
-    "contract": lambda p, attrs, result, x, y: products.contract(p, x, y, result.kind, *attrs),
+    "contract": lambda p, attrs, result, x, y: contraction.contract(p, x, y, result.kind, *attrs),
     "order": lambda p, attrs, result, keys: sorting.stable_order(p, keys),
     "shuffle": lambda p, attrs, result: _local(permutation.random_permutation(p, *attrs)),
     "permute": lambda p, attrs, result, x, order: _permute(p, x, order, result.kind, bool(attrs[0])),

@@ -5,10 +5,11 @@ from math import log2, prod, sqrt
 import numpy as np
 
 from mpctensor.fixed.number import Fixed
-from mpctensor.protocol.arithmetic import doubled_product, reshare, widen
+from mpctensor.protocol.arithmetic import doubled_product, reshare
 from mpctensor.protocol.comparison import expect_small
 from mpctensor.protocol.party import Party, Shape
 from mpctensor.protocol.shares import Summand
+from mpctensor.protocol.widening import widen
 from mpctensor.ring import arithmetic as ring
 from mpctensor.ring.matmul import contract
 from mpctensor.ring.words import U64, Words

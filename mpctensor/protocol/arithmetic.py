@@ -1,4 +1,4 @@
-"""Products, truncation and changes of ring. Costs are per element, for all parties together."""
+"""Products and truncation. Costs are per element, for all parties together."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,6 @@ import numpy as np
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Shared, Summand, elementwise
 from mpctensor.ring import arithmetic as ring
-from mpctensor.ring.fused import Word, fused
 from mpctensor.ring.words import Words, flat, word_dtype
 
 Bilinear = Callable[[Words, Words], Words]
@@ -52,63 +51,6 @@ async def reshare(p: Party, z: Summand, shift: int = 0) -> Shared:
     if z.three or shift:
         return from_view(p, await to_view(p, z), z.bits, shift)
     return Shared.from_view(*await p.mask(z.part, z.bits), z.bits)
-
-
-@fused
-def _top_bit_and_carry(term: Word, pad: Word, bits: Word) -> tuple[Word, Word]:
-    r = (term + 2 * pad).low(bits)
-    a, b = pad, term + pad
-    return r >> (bits - 1), (((a & b) ^ ((a ^ b) & ~r)) >> (bits - 1)) & 1
-
-
-@fused
-def _wrap_summand(term: Word, pad: Word, top_share: Word, bits: Word) -> Word:
-    lifted = term + 2 * pad + (1 << (bits - 2))
-    return top_share * (~(lifted >> (bits - 1)) & 1)
-
-
-@fused
-def _join(term: Word, pad: Word, high_term: Word, high_pad: Word, bits: Word, role: Word) -> tuple[Word, Word]:
-    # P0 extends b = term + pad, so its view is a + b as integers. The others extend m + offset.
-    holds_m = (role + 1) >> 1
-    offset = holds_m << (bits - 2)
-    low_pad = pad.low(bits)
-    low_view = (term + pad + pad * holds_m + offset).low(bits) - offset + low_pad * (1 - holds_m)
-    return low_view - 2 * low_pad + (high_term << bits), low_pad + (high_pad << bits)
-
-
-def join(p: Party, low: Shared, high: Shared) -> Shared:
-    """`low`, with each part read as an integer as `widen` describes, plus `high` above its top bit."""
-    bits = low.bits + high.bits
-    term, pad = _join(low.term, low.pad, high.term, high.pad, low.bits, p.role, out=word_dtype(bits))
-    return Shared(term, pad, bits)
-
-
-def carry_of_mask(x: Shared, bits: int) -> Words:
-    """At P0, whether `a + b` overflows the ring of `x`, as an element of the ring of `bits` bits."""
-    return np.asarray(_top_bit_and_carry(x.term, x.pad, x.bits, out=word_dtype(bits))[1])
-
-
-@elementwise
-async def widen(p: Party, x: Shared, bits: int) -> Shared:
-    """The same value in a larger ring, for `|x| < 2**(x.bits - 2)`. One round, four times the added bits.
-
-    With the offset `2**(x.bits - 2)` added to `m`, the difference `m - r` wraps exactly when the top bit
-    of `r` is 1 and that of `m` is 0. P0 splits its top bit, which makes the wrap linear for P1 and P2.
-    Whatever `x` is, the result is below `0.75 * 2**x.bits` in size.
-    """
-    added = bits - x.bits
-    dtype = word_dtype(added)
-    if p.role == 0:
-        top, part = _top_bit_and_carry(x.term, x.pad, x.bits, out=dtype)
-        p.split(top, added)
-    else:
-        part = _wrap_summand(x.term, x.pad, p.split(x.term, added), x.bits, out=dtype)
-    return join(p, x, from_view(p, await to_view(p, Summand(part, added, three=True)), added))
-
-
-async def to_ring(p: Party, x: Shared, bits: int) -> Shared:
-    return x.narrow(bits) if bits <= x.bits else await widen(p, x, bits)
 
 
 async def weigh(p: Party, summands: list[Words], weights: list[Words], bits: int) -> Summand:

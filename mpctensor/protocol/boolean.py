@@ -66,7 +66,7 @@ async def open_bits(p: Party, x: Bits) -> Words:
     if p.role == 1:
         p.send(0, np.packbits(x.view))
     other = await p.swap(own)
-    value = own ^ other if p.role else p.receive_like(1, own) ^ np.packbits(x.view)
+    value = own ^ other if p.role else p.receive(1, own) ^ np.packbits(x.view)
     return np.unpackbits(value, count=x.size).astype(bool)
 
 

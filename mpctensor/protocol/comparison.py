@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from mpctensor.protocol.arithmetic import carry_of_mask, join, reshare
+from mpctensor.protocol.arithmetic import reshare
 from mpctensor.protocol.boolean import and_first_with_rest, bit_summand, reshare_packed
+from mpctensor.protocol.digits import all_equal, pairs, top_bit
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Bits, Shared, Summand, elementwise
+from mpctensor.protocol.widening import carry_of_mask, join
 from mpctensor.ring import bitslice
+from mpctensor.ring.arithmetic import resize
 from mpctensor.ring.encoding import pack
 from mpctensor.ring.fused import Word, fused
 from mpctensor.ring.words import Words, constant, word_dtype
@@ -24,74 +27,26 @@ def _field(p: Party, x: Shared, start: int, bits: int, offset: int = 0) -> Words
     return np.asarray(_view_bits(x.term, x.pad, added, start, bits, out=word_dtype(bits)))
 
 
-def _digit_bits(p: Party, words: int) -> int:
-    """Three-bit digits send the fewest bytes. Six-bit digits save a round, which matters more when small."""
-    return 6 if words <= (64 if p.distant else 8) else 3
-
-
-def _compare_digits(p: Party, planes: Words) -> tuple[Words, Words]:
-    """XOR shares of (less, equal) for each digit of `m` against `r`.
-
-    P0 splits a table of "my digit exceeds j", and P1 and P2 each index their share with their digit.
-    """
-    digit_bits = _digit_bits(p, planes.shape[1])
-    if p.role == 0:
-        unused = p.split_bits(bitslice.greater_tables(planes, digit_bits))[:, 0]
-        return unused, unused
-    tables = p.split_bits(np.empty(bitslice.table_shape(planes, digit_bits), planes.dtype))
-    return bitslice.index_tables(tables, planes, digit_bits, holds_ones=p.role == 1)
-
-
-def _pairs(rows: Words) -> tuple[Words, Words, Words]:
-    """The lower and the higher of each pair of neighbours, and the top row if it has no partner."""
-    end = len(rows) // 2 * 2
-    return rows[0:end:2], rows[1:end:2], rows[end:]
-
-
-async def _less(p: Party, planes: Words) -> Words:
-    """P1's and P2's XOR shares of `m < r`, by merging the digits' verdicts in a tree."""
-    less, equal = _compare_digits(p, planes)
-    while len(less) > 1:
-        (less_low, less_high, less_top), (equal_low, equal_high, equal_top) = _pairs(less), _pairs(equal)
-        last = len(less) == 2
-        products = await and_first_with_rest(p, np.array([equal_high, less_low, equal_low][: 3 - last]))
-        less = np.concatenate([less_high ^ products[0], less_top])
-        equal = np.concatenate([products[-1], equal_top])
-    return less
-
-
-def _unpacked(packed: Bits, count: int) -> Bits:
-    return packed.map(lambda planes: bitslice.from_planes(planes, count))
-
-
 @elementwise
 async def is_negative(p: Party, x: Shared, bits: int, ignored: int = 0) -> Bits:
     """The sign of a value of `bits` signed bits. About `5 * bits` bits and `log2(bits / 3) + 1` rounds.
 
     With `ignored` low bits it is cheaper, and may be false for `-2**ignored < x < 0`.
     """
-    planes = bitslice.to_planes(_field(p, x, ignored, bits - ignored), bits - ignored)
-    borrow = await _less(p, planes[:-1])
-    part = (planes[-1:], borrow ^ planes[-1:], borrow)[p.role]
-    return _unpacked(await reshare_packed(p, part, three=True), x.size)
+    return await top_bit(p, _field(p, x, ignored, bits - ignored), bits - ignored)
 
 
 @elementwise
 async def is_zero(p: Party, x: Shared, bits: int) -> Bits:
     """Whether the low `bits` bits are all zero. About `4 * bits` bits and `log2(bits / 3) + 1` rounds."""
-    _, equal = _compare_digits(p, bitslice.to_planes(_field(p, x, 0, bits), bits))
-    while len(equal) > 1:
-        low, high, top = _pairs(equal)
-        equal = np.concatenate([(await and_first_with_rest(p, np.array([high, low])))[0], top])
-    return _unpacked(await reshare_packed(p, equal, three=False), x.size)
+    return await all_equal(p, _field(p, x, 0, bits), bits)
 
 
 @elementwise
 async def widen_exactly(p: Party, x: Shared, bits: int) -> Shared:
     """`widen` for a signed value that may fill its ring: the wrap of `m - r` comes from a comparison."""
     added, quarter = bits - x.bits, 1 << (x.bits - 2)
-    planes = bitslice.to_planes(_field(p, x, 0, x.bits, offset=2 * quarter), x.bits)
-    wrap = _unpacked(await reshare_packed(p, await _less(p, planes), three=False), x.size)
+    wrap = await top_bit(p, resize(_field(p, x, 0, x.bits, offset=2 * quarter), x.bits + 1), x.bits + 1)
     part = bit_summand(p, wrap, added).part
     high = await reshare(p, Summand(part if p.role else carry_of_mask(x, added), added, three=True))
     return join(p, x.plus(p, quarter), high).plus(p, -quarter)
@@ -111,7 +66,7 @@ async def leading_position(p: Party, x: Shared, bits: int) -> Words:
     rows[1:, 0] = r ^ m if p.role == 1 else r
     rows[2:, 0] ^= (~m & r)[:-1]
     while len(rows) > 1:
-        low, high, top = _pairs(rows)
+        low, high, top = pairs(rows)
         found = high[:, :1]
         stack = np.concatenate([found, low[:, :1], (low ^ high)[:, 1:]], axis=1)
         merged = low ^ (await and_first_with_rest(p, stack.swapaxes(0, 1))).swapaxes(0, 1)

@@ -1,7 +1,6 @@
 """One party's side of one job: its role, its links and the random streams that it shares."""
 
 from collections.abc import Mapping
-from math import prod
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -58,31 +57,28 @@ class Party:
         self.scheduler.account.sent += raw.size
         self._network.send(peer, raw)
 
-    def receive(self, peer: int, shape: Shape, bits: int) -> Words:
-        return unpack(self._network.receive(peer, prod(shape) * wire_size(bits)), bits).reshape(shape)
-
-    def receive_like(self, peer: int, like: Words) -> Words:
-        return self._network.receive(peer, like.nbytes).view(like.dtype).reshape(like.shape)
+    def receive(self, peer: int, like: Words, bits: int | None = None) -> Words:
+        """What `peer` sent of an array `like` this one."""
+        if bits is None:
+            return self._network.receive(peer, like.nbytes).view(like.dtype).reshape(like.shape)
+        return unpack(self._network.receive(peer, like.size * wire_size(bits)), bits).reshape(like.shape)
 
     async def swap(self, words: Words, bits: int | None = None) -> Words:
         """P1 and P2 trade arrays in one round. P0 only keeps step, and gets its own array back."""
         if self.role:
             self.send(3 - self.role, words, bits)
         await next_round()
-        if not self.role:
-            return words
-        if bits is None:
-            return self.receive_like(3 - self.role, words)
-        return self.receive(3 - self.role, words.shape, bits)
+        return self.receive(3 - self.role, words, bits) if self.role else words
 
-    def split(self, words: Words, bits: int) -> Words:
-        """Share P0's `words` between P1 and P2; theirs give only the shape. P0 gets P1's share back.
+    def split(self, words: Words, bits: int | None = None) -> Words:
+        """Share P0's ring elements, or whole words, between P1 and P2. P0 gets P1's share back.
 
-        P1's share is drawn, so only P2's is sent. It takes no round, as P0 is already ahead.
+        P1's share is drawn, so only P2's is sent, and their `words` are only a pattern. It takes no round,
+        as P0 is already ahead.
         """
         if self.role == 2:
-            return self.receive(0, words.shape, bits)
-        drawn = self.pad(1 - self.role, words.shape, word_dtype(bits))
+            return self.receive(0, words, bits)
+        drawn = self.pad(1 - self.role, words.shape, words.dtype if bits is None else word_dtype(bits))
         if self.role == 0:
             self.send(2, subtract(words, drawn), bits)
         return drawn
@@ -90,7 +86,7 @@ class Party:
     def split_bits(self, words: Words, bits: int | None = None) -> Words:
         """`split` with XOR shares."""
         if self.role == 2:
-            return self.receive_like(0, words) if bits is None else self.receive(0, words.shape, bits)
+            return self.receive(0, words, bits)
         drawn = self.pad(1 - self.role, words.shape, words.dtype)
         if self.role == 0:
             self.send(2, (words.view(np.uint8) ^ drawn.view(np.uint8)).view(words.dtype), bits)

@@ -70,7 +70,7 @@ async def permute(p: Party, permutation: Permutation, x: Shared, inverse: bool =
         if leaves:
             await next_round()
         if p.role == joins:
-            part = p.receive(leaves, part.shape, x.bits)
+            part = p.receive(leaves, part, x.bits)
     x = await reshare(p, Summand(part if p.role in pairs[-1] else np.zeros_like(part), x.bits, three=True))
     return x if inverse else x.map(lambda rows: _reorder(rows, permutation.order, inverse))
 

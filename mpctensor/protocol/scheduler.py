@@ -54,7 +54,7 @@ class Scheduler:
         self.account = Account()
         self._after_step, self._after_round = after_step, after_round
         self._ready: deque[_Task] = deque()
-        self._current: _Task
+        self._current: _Task | None = None
 
     def start(self, step: Step[T], on_done: Callable[[T], None] | None = None, account: Account | None = None) -> None:
         """Run `step` beside the current task, by default on its account."""
@@ -63,6 +63,7 @@ class Scheduler:
     async def together(self, *steps: Step[Any]) -> list[Any]:
         """Run the steps in the same rounds and return their results."""
         parent, results = self._current, dict[int, Any]()
+        assert parent is not None
 
         def collect(index: int) -> Callable[[Any], None]:
             def on_done(result: Any) -> None:
@@ -91,6 +92,8 @@ class Scheduler:
         finally:
             for task in (*ready, *waiting):
                 task.step.close()
+            ready.clear()
+            self._current = None
 
     def _advance(self, task: _Task, waiting: list[_Task]) -> None:
         self._current, self.account = task, task.account

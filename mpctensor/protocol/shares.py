@@ -11,7 +11,7 @@ import numpy as np
 from mpctensor.protocol.party import Party, Shape
 from mpctensor.ring import arithmetic as ring
 from mpctensor.ring.fused import Word, fused
-from mpctensor.ring.words import Words, constant, flat
+from mpctensor.ring.words import Words, constant, flat, in_place_of
 
 # Elements that go through a protocol at once: their arrays stay in cache, and messages near 512 KiB.
 CHUNK = 1 << 16
@@ -96,7 +96,7 @@ class Shared(Elements):
         return cls(words if p.role else zeros, zeros, bits)
 
     def view(self) -> Words:
-        return cast(Words, _view(flat(self.term), flat(self.pad)).reshape(self.term.shape))
+        return in_place_of(_view, self.term, self.pad)
 
     def narrow(self, bits: int) -> "Shared":
         """The same value in a ring that is no larger, which is free."""

@@ -43,7 +43,7 @@ def add_product(total: Word, x: Word, y: Word) -> Word:
 
 def _broadcasting(native: np.ufunc, wide: Callable[..., Words]) -> Callable[[Words, Words], Words]:
     def apply(x: Words, y: Words) -> Words:
-        if x.dtype == U64:
+        if x.dtype.names is None:
             return np.asarray(native(x, y, order="C"))
         shape = x.shape if x.shape == y.shape or not y.ndim else np.broadcast_shapes(x.shape, y.shape)
         return wide(flat(x, shape), flat(y, shape) if y.ndim else y).reshape(shape)

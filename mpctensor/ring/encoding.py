@@ -39,7 +39,7 @@ def decode(words: Words, scale: int, bits: int) -> Words:
     magnitude, sign = _magnitude_and_sign(words, bits)
     limbs = magnitude.view(U64).reshape(len(words), words.itemsize // 8)
     value = sum(limbs[:, i] * 2.0 ** (64 * i - scale) for i in range(limbs.shape[1]))
-    return np.where(sign["limb0"], -value, value)
+    return np.where(resize(sign, 64), -value, value)
 
 
 @kernel

@@ -51,6 +51,11 @@ class Word:
         """The low `bits` bits, for `bits` of one or more."""
         return self & (self.coerce(-1) >> (self.value.type.width - bits))
 
+    def any_of(self, bits: "Word") -> "Word":
+        """1 if any of these bits is set, and else 0."""
+        found = self.builder.icmp_unsigned("!=", (self & bits).value, self.value.type(0))
+        return Word(self.builder, self.builder.zext(found, self.value.type))
+
     def signed(self, bits: "Word") -> "Word":
         """The low `bits` bits, sign-extended."""
         spare = self.value.type.width - bits

@@ -9,12 +9,11 @@ from functools import lru_cache
 from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from mpctensor.ring.arithmetic import add_product, bit_field
 from mpctensor.ring.jit import in_parallel, kernel
 from mpctensor.ring.tile import COLUMNS, ROWS, multiply_tile
-from mpctensor.ring.words import U64, Words, constant, load, multiply_add, store
+from mpctensor.ring.words import U64, Words, constant, extent, load, multiply_add, store
 
 # A packed block of the right operand fills half of a typical L2 cache.
 _DEPTH, _WIDTH = 256, 256
@@ -58,10 +57,9 @@ def _matrices(x: Words, first_row: int, first_column: int) -> _Matrices:
     if min(x.strides, default=0) < 0:
         x = x.copy()
     strides = tuple(stride // x.itemsize for stride in x.strides)
-    span = 1 + sum((length - 1) * stride for length, stride in zip(x.shape, strides, strict=True))
     groups = slice(first_row), slice(first_row, first_column), slice(first_column, None)
     axes = [(_cached_axis if prod(x.shape[g]) <= 1 << 17 else _build_axis)(x.shape[g], strides[g]) for g in groups]
-    return _Matrices(x.ravel() if x.flags.c_contiguous else as_strided(x, (span,), (x.itemsize,)), *axes)
+    return _Matrices(extent(x), *axes)
 
 
 @kernel

@@ -4,6 +4,7 @@ An element of the ring of `bits` bits sits in the low end of a word of 64, 128, 
 lies above `bits` is arbitrary. NumPy moves wide words around as records; LLVM does their arithmetic.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 Words = NDArray[Any]
@@ -30,7 +32,8 @@ def word_dtype(bits: int) -> np.dtype[Any]:
         raise ValueError(f"a value needs a ring of more than {MAX_BITS} bits")
     if width != bits:
         return word_dtype(width)
-    return U64 if width == 64 else np.dtype([(f"limb{index}", "<u8") for index in range(width // 64)])
+    # NumPy copies a record field by field, so one field is ten times as fast as one for each limb.
+    return U64 if width == 64 else np.dtype([("raw", f"S{width // 8}")])
 
 
 def constant(value: int, bits: int) -> Words:
@@ -45,6 +48,21 @@ def flat(array: Words, shape: tuple[int, ...] | None = None) -> Words:
     if shape is not None and array.shape != shape:
         array = np.broadcast_to(array, shape)
     return array.ravel() if array.flags.writeable else array.flatten()
+
+
+def extent(array: Words) -> Words:
+    """All the memory from the first to the last element of a view with no negative stride, as one row."""
+    if array.flags.c_contiguous:
+        return array.ravel()
+    last = sum((length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True))
+    return as_strided(array, (last // array.itemsize + 1,), (array.itemsize,))
+
+
+def in_place_of(function: Callable[..., Words], x: Words, y: Words) -> Words:
+    """An element-wise function of two arrays of one shape. A transpose, or overlapping windows, stay a view."""
+    if not x.flags.c_contiguous and x.strides == y.strides and min(x.strides) >= 0 and extent(x).size <= x.size:
+        return as_strided(function(flat(extent(x)), flat(extent(y))), x.shape, x.strides)
+    return function(flat(x), flat(y)).reshape(x.shape)
 
 
 def width_of(array_type: Any) -> int:
@@ -86,6 +104,14 @@ def multiply_add(_: Any, total: Any, x: Any, y: Any) -> Any:
         return builder.add(args[0], builder.mul(args[1], args[2]))
 
     return total(total, total, total), emit
+
+
+@intrinsic
+def shift_down(_: Any, word: Any, shift: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.lshr(args[0], builder.zext(args[1], args[0].type))
+
+    return word(word, types.intp), emit
 
 
 @intrinsic

@@ -10,7 +10,7 @@ import grpc
 
 from mpctensor.transport.cluster import PARTIES, Cluster, Credentials
 
-VERSION = 1
+VERSION = 2
 SERVICE = "mpctensor.Party"
 FRAME_BYTES = 1 << 20
 # The trailing metadata key under which a party names the peer that it lost.
