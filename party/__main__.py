@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from prometheus_client import start_http_server
@@ -26,6 +27,13 @@ def _keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_TOP_PAD, 16 << 20)
+
+
+def _switch_less_often() -> None:
+    """Let a thread finish its step when it wakes one of gRPC's, which would only wait for the GIL."""
+    with suppress(AttributeError, OSError):
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def main() -> None:
@@ -45,6 +53,7 @@ def main() -> None:
         signal.signal(stop, lambda *_: stopping.set())
     os.umask(0o077)
     _keep_freed_memory()
+    _switch_less_often()
     try:
         server = Server(args.cluster, args.role, args.key, args.state, args.lane)
         if args.metrics:

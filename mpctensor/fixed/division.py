@@ -27,13 +27,19 @@ from mpctensor.protocol.arithmetic import exact_product, reshare
 from mpctensor.protocol.boolean import select, to_number
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Bits, concatenate, elementwise
+from mpctensor.ring import arithmetic as ring
+from mpctensor.ring.encoding import encode
+from mpctensor.ring.words import Words
 
 # Bits of the quotient that each step of floor division gains, with float64's reciprocal.
 _STEP_BITS = FLOAT64.accuracy - 3
 
 
-async def _flip(p: Party, negative: Bits, x: Fixed) -> Fixed:
-    return x.holding(await select(p, negative, x.share * -2) + x.share)
+async def _flip(p: Party, negative: Bits | Words, x: Fixed) -> Fixed:
+    if isinstance(negative, Bits):
+        return x.holding(await select(p, negative, x.share * -2) + x.share)
+    signs = encode(np.where(negative, -1, 1), 0, x.share.bits)
+    return x.map(lambda array: ring.multiply(array, signs))
 
 
 @elementwise
@@ -55,15 +61,14 @@ async def divide(p: Party, x: Operand, y: Fixed, kind: Kind, size: int | None, p
     return await multiply_to(p, await confine(p, x, slack=32), inverse, kind, kind.fraction + int(extra), size)
 
 
+def _own_scale(values: Words, kind: Kind) -> int:
+    return max(0, exact_scale(values, kind.fraction + MAX_EXTRA_BITS))
+
+
 async def _as_integers(p: Party, operands: list[Operand], kind: Kind) -> tuple[list[Fixed], int]:
     """The operands as integers with one scale taken out, which is returned too. Public ones are exact."""
-
-    def known(x: Operand) -> Fixed:
-        if isinstance(x, Fixed):
-            return x
-        return from_public(p, x, kind, max(0, exact_scale(x, kind.fraction + MAX_EXTRA_BITS)))
-
-    fixed = [await confine(p, known(x), slack=32) for x in operands]
+    known = [x if isinstance(x, Fixed) else from_public(p, x, kind, _own_scale(x, kind)) for x in operands]
+    fixed = [await confine(p, x, slack=32) for x in known]
     scale = max(x.scale for x in fixed)
     bits = ring_for(4 * sum(x.top << scale - x.scale for x in fixed)) + 2
     aligned = await p.together(*[refine(p, x, scale, bits) for x in fixed])
@@ -96,13 +101,18 @@ async def _long_division(p: Party, x: Fixed, y: Fixed, inverse: Fixed, remainder
 
 async def floor_divide(p: Party, x: Operand, y: Operand, kind: Kind, remainder_wanted: bool) -> Fixed:
     """`x // y` or `x % y`, exactly, with NumPy's signs."""
-    (x, y), scale = await _as_integers(p, [x, y], kind)
-    negative = await linear.is_negative(p, y)
-    x, y = await p.together(_flip(p, negative, x), _flip(p, negative, y))
-    inverse = await reciprocal(p, y, FLOAT64)
-    if y.size < x.size:
+    (x, divisor), scale = await _as_integers(p, [x, y], kind)
+    negative = await linear.is_negative(p, divisor) if isinstance(y, Fixed) else np.asarray(y < 0)
+    x, divisor = await p.together(_flip(p, negative, x), _flip(p, negative, divisor))
+    if isinstance(y, Fixed):
+        inverse = await reciprocal(p, divisor, FLOAT64)
+    else:
+        sizes = np.rint(np.abs(y.astype(float)) * 2.0 ** _own_scale(y, kind)) * 2.0 ** (scale - _own_scale(y, kind))
+        inverses = np.asarray(1 / np.where(sizes == 0, np.inf, sizes))
+        inverse = from_public(p, inverses, FLOAT64, divisor.top.bit_length() + FLOAT64.accuracy + 4)
+    if divisor.size < x.size:
         inverse = await with_room(p, inverse, x.top.bit_length() + inverse.scale + 6)
-    result = await _long_division(p, x, y, inverse, remainder_wanted)
+    result = await _long_division(p, x, divisor, inverse, remainder_wanted)
     if remainder_wanted:
         result = await _flip(p, negative, result)
     return await finish(p, plain(result.share, kind, scale if remainder_wanted else 0, result.top))

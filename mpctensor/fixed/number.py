@@ -5,6 +5,7 @@ which the bound proves that nothing wraps, and a check brings a bound that outgr
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,6 +63,15 @@ class Fixed(Elements):
     @property
     def fills_ring(self) -> bool:
         return ring_for(self.top) > self.share.bits
+
+
+class Layout(NamedTuple):
+    """The public facts of a `Fixed`, for a value that is not yet a share."""
+
+    kind: Kind
+    scale: int
+    top: int
+    precision: int
 
 
 Operand = Fixed | Words
@@ -138,6 +148,18 @@ async def rest(p: Party, x: Fixed) -> Fixed:
 async def finish(p: Party, x: Fixed) -> Fixed:
     """The last step of an op that can leave the range."""
     return await rest(p, await confine(p, x))
+
+
+async def finish_view(p: Party, view: Words, bits: int, like: Layout, shift: int) -> Fixed:
+    """`finish` for flat views that are yet to lose `shift` bits. Only the bits that stay are shared again."""
+    size, top = max(0, like.kind.limit + like.scale - shift), -(-like.top >> shift)
+    if top > 4 << size:
+        # Rounding stays within the bounds of the check, which are whole numbers.
+        comparison.expect_small_view(p, view, min(bits, like.top.bit_length() + 2), size + shift)
+        top = 3 << size
+    kept = min(bits - shift, word_bits(max(like.kind.ring, ring_for(top))))
+    share = arithmetic.from_view(p, view, kept + shift, shift)
+    return await rest(p, Fixed(share, like.kind, like.scale - shift, top, like.precision))
 
 
 def truncated(x: Fixed, share: Shared, shift: int) -> Fixed:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mpctensor.fixed import contraction, division, functions, linear, number, powers, products, sorting
-from mpctensor.fixed.number import Fixed, plain
+from mpctensor.fixed.number import FULL_INTEGER, Fixed, Operand, plain
 from mpctensor.graph.kinds import BOOL, INT, KINDS, ORDER, Kind
 from mpctensor.graph.primitives import PRIMITIVES, UNKNOWN, Attrs, Family, Type
-from mpctensor.protocol import boolean, permutation
+from mpctensor.protocol import bitwise, boolean, permutation
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.permutation import Permutation
 from mpctensor.protocol.scheduler import Step
@@ -43,6 +43,12 @@ async def _and(p: Party, x: Bits | Words, y: Bits | Words) -> Bits:
         return await boolean.logical_and(p, x, y)
     secret, known = (x, y) if isinstance(x, Bits) else (y, x)
     return _bits(p, secret).map(lambda array: array & known)
+
+
+async def _integer_and(p: Party, x: Operand, y: Operand) -> Fixed:
+    x, y = await linear.align(p, [x, y], INT, max)
+    top = min(FULL_INTEGER, 1 << max(x.top, y.top).bit_length())
+    return x.holding(await bitwise.bitwise_and(p, x.share, y.share), top=top)
 
 
 async def _all(p: Party, x: Bits, axes: Attrs, result: Type) -> Bits:
@@ -99,7 +105,7 @@ _SECURE: dict[str, Callable[..., Step[Value]]] = {
     "less": lambda p, attrs, result, x, y: linear.less(p, x, y, _kind(x, y)),
     "equal": lambda p, attrs, result, x, y: linear.equal(p, x, y, _kind(x, y)),
     "select": lambda p, attrs, result, condition, x, y: linear.select(p, condition, x, y, result.kind),
-    "and": lambda p, attrs, result, x, y: _and(p, x, y),
+    "and": lambda p, attrs, result, x, y: (_and if result.kind is BOOL else _integer_and)(p, x, y),
     "xor": lambda p, attrs, result, x, y: _local(_bits(p, x) ^ _bits(p, y)),
     "all": lambda p, attrs, result, x: _all(p, x, attrs, result),
     "cast": lambda p, attrs, result, x: (linear.from_bits if isinstance(x, Bits) else linear.cast)(p, x, result.kind),

@@ -1,6 +1,5 @@
 """Element-wise products, of two secrets or of a secret and a public array."""
 
-from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -10,20 +9,21 @@ from mpctensor.fixed.number import (
     MAX_EXTRA_BITS,
     SLACK_BITS,
     Fixed,
+    Layout,
     Operand,
     confine,
     exact_scale,
     finish,
+    finish_view,
     in_ring,
     largest,
     peak,
     ring_for,
-    round_to,
     truncated,
     with_room,
 )
 from mpctensor.graph.kinds import INT, Kind
-from mpctensor.protocol.arithmetic import Bilinear, doubled_product, exact_product, reshare
+from mpctensor.protocol.arithmetic import Bilinear, doubled_product, exact_product, reshare, to_view
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Shared, Summand, elementwise
 from mpctensor.protocol.widening import widened_product
@@ -42,7 +42,7 @@ def working_ring(top: int, shift: int, result_bits: int, *operands: Fixed) -> in
     return max(needed, min(word_bits(needed), shift + result_bits, *(x.share.bits for x in operands)))
 
 
-def _layout(x: Fixed, y: Fixed, scale: int, size: int | None, result_bits: int) -> tuple[int, int, int]:
+def _plan(x: Fixed, y: Fixed, scale: int, size: int | None, result_bits: int) -> tuple[int, int, int]:
     """The bound on the doubled product, the bits to round away, and the ring to work in."""
     full_scale, top = x.scale + y.scale + 1, 2 * x.top * y.top
     if size is not None:
@@ -66,15 +66,17 @@ async def raw_product(p: Party, x: Fixed, y: Fixed, scale: int, size: int | None
 
     `size` is the caller's knowledge that the result is at most `2**size`.
     """
-    top, shift, bits = _layout(x, y, scale, size, x.kind.ring)
+    top, shift, bits = _plan(x, y, scale, size, x.kind.ring)
     share = await reshare(p, await _doubled_in_ring(p, x, y, bits), shift)
     return truncated(x.holding(share, top, x.scale + y.scale + 1), share, shift)
 
 
 @elementwise
 async def _multiply_chunks(p: Party, x: Fixed, y: Fixed | None, kind: Kind, precision: int, size: int | None) -> Fixed:
-    z = await raw_product(p, x, y or x, precision, size)
-    return await finish(p, replace(z, kind=kind, precision=precision))
+    y = y or x
+    top, shift, bits = _plan(x, y, precision, size, kind.ring)
+    view = await to_view(p, await _doubled_in_ring(p, x, y, bits))
+    return await finish_view(p, view, bits, Layout(kind, x.scale + y.scale + 1, top, precision), shift)
 
 
 async def multiply_to(p: Party, x: Fixed, y: Fixed, kind: Kind, precision: int, size: int | None = None) -> Fixed:
@@ -83,7 +85,7 @@ async def multiply_to(p: Party, x: Fixed, y: Fixed, kind: Kind, precision: int, 
         return await _multiply_chunks(p, x, None, kind, precision, size)
     if min(x.size, y.size) < (count := prod(np.broadcast_shapes(x.shape, y.shape))):
         # Widen an operand before it is repeated.
-        bits = _layout(x, y, precision, size, kind.ring)[2]
+        bits = _plan(x, y, precision, size, kind.ring)[2]
         x, y = await p.together(*[with_room(p, z, bits if z.size < count else z.share.bits) for z in (x, y)])
     return await _multiply_chunks(p, x, y, kind, precision, size)
 
@@ -118,9 +120,11 @@ def _factor_scale(x: Fixed, values: Words, precision: int) -> int:
 @elementwise
 async def _scale_chunks(p: Party, x: Fixed, factor: Fixed, precision: int) -> Fixed:
     x = await in_ring(p, x, factor.share.bits)
-    share = x.share.map(lambda array: ring.multiply(array, factor.share.term))
-    z = Fixed(share, x.kind, x.scale + factor.scale, x.top * factor.top, precision)
-    return await finish(p, round_to(p, z, precision))
+    product = Layout(x.kind, x.scale + factor.scale, x.top * factor.top, precision)
+    if product.scale <= precision:
+        return await finish(p, Fixed(x.share.map(lambda array: ring.multiply(array, factor.share.term)), *product))
+    view = ring.multiply(x.share.view(), factor.share.term)
+    return await finish_view(p, view, x.share.bits, product, product.scale - precision)
 
 
 async def scale_by(p: Party, x: Fixed, values: Words, keep_precision: bool = True) -> Fixed:

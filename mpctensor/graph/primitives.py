@@ -105,7 +105,7 @@ _elementwise("floor_divide", np.floor_divide, 2, NUMBERS)
 _elementwise("remainder", np.remainder, 2, NUMBERS)
 _elementwise("less", np.less, 2, NUMBERS, BOOL)
 _elementwise("equal", np.equal, 2, NUMBERS, BOOL)
-_elementwise("and", np.logical_and, 2, [BOOL])
+_elementwise("and", np.bitwise_and, 2, [BOOL, INT])
 _elementwise("xor", np.logical_xor, 2, [BOOL])
 _elementwise("floor", np.floor, 1, FLOATS)
 # Attributes: extra bits of resolution, and whether the input is known to be at most zero.

@@ -14,7 +14,8 @@ from mpctensor.graph import validity
 from mpctensor.graph.kinds import BOOL, FLOAT64, INT, KINDS, Kind, promote
 from mpctensor.graph.node import Node, make, public
 from mpctensor.graph.plan import LARGEST_PUBLIC
-from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family
+from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family, broadcast
+from mpctensor.graph.special import Array
 from mpctensor.ops import running
 from mpctensor.tensor import RttTensor
 
@@ -117,11 +118,24 @@ def _sendable(x: Node, op: str) -> Node:
     return validity.finite_part(public(value, x.kind), keep_infinity=compared)
 
 
+def _unrepeated(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Operands of an element-wise op, less the repeats of a broadcast public one that a secret one implies."""
+    if not any(x.is_public and 0 in x.value.strides and x.value.size > 1 for x in nodes):
+        return nodes
+
+    def once(value: Array) -> Array:
+        return value[(*(slice(None if stride else 1) for stride in value.strides), ...)]
+
+    small = [public(once(x.value), x.kind) if x.is_public else x for x in nodes]
+    return tuple(small) if broadcast(*[x.shape for x in small]) == broadcast(*[x.shape for x in nodes]) else nodes
+
+
 def apply(op: str, *inputs: RttTensor, attrs: Attrs = (), session: Session | None = None) -> RttTensor:
     """Record one primitive. `session` is for one that has no inputs."""
     given = nodes = tuple([x.node for x in inputs])
     session = next((x.session for x in nodes if x.session is not None), None) if nodes else session or current()
     if session is not None and session.is_secure:
+        nodes = _unrepeated(nodes) if PRIMITIVES[op].family is Family.ELEMENTWISE else nodes
         nodes = tuple([_sendable(x, op) for x in nodes])
     attrs = tuple(map(int, attrs))
     node = make(op, nodes, attrs)

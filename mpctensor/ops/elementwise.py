@@ -146,12 +146,7 @@ def _integers(*values: Any) -> list[RttTensor]:
 
 
 def bitwise_and(x: Any, y: Any) -> RttTensor:
-    x, y = _integers(x, y)
-    if kind(x) is BOOL:
-        return logical_and(x, y)
-    powers = constant(1 << np.arange(64), INT)
-    both = (x[..., None] * powers[::-1] < 0) & (y[..., None] * powers[::-1] < 0)
-    return where(both, powers, 0).sum(-1)
+    return apply("and", *_integers(x, y))
 
 
 def bitwise_or(x: Any, y: Any) -> RttTensor:

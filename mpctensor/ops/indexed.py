@@ -4,13 +4,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from mpctensor.graph.kinds import BOOL, FLOAT64, INT
 from mpctensor.ops.core import apply, cast, constant, kind, known, lift, numbers, undefined_marks, undefined_where
 from mpctensor.ops.elementwise import assume_within, where
 from mpctensor.ops.reductions import diff
-from mpctensor.ops.shapes import broadcast_to, concatenate, moveaxis, picked, ravel, reshaped, spread
+from mpctensor.ops.shapes import broadcast_to, concatenate, flat_or_along, moveaxis, picked, ravel, reshaped, spread
 from mpctensor.ops.sorting import SORT_COST, count_below, order_of, permuted, searchsorted
 from mpctensor.tensor import RttTensor
 
@@ -105,8 +104,7 @@ def gather(table: RttTensor, index: RttTensor, axis: int, batched: int = 0) -> R
 
 
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> RttTensor:
-    a, axis = (ravel(a), 0) if axis is None else (lift(a), axis)
-    axis, index = normalize_axis_index(axis, a.ndim), as_index(indices)
+    (a, axis), index = flat_or_along(a, axis), as_index(indices)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError("mode must be 'raise', 'wrap' or 'clip'")
     if mode != "raise":
@@ -115,8 +113,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
 
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> RttTensor:
-    arr, axis = (ravel(arr), 0) if axis is None else (lift(arr), axis)
-    index = as_index(indices)
+    (arr, axis), index = flat_or_along(arr, axis), as_index(indices)
     if index.ndim != arr.ndim:
         raise ValueError("indices and arr must have the same number of dimensions")
     arr, index = moveaxis(arr, axis, -1), moveaxis(index, axis, -1)

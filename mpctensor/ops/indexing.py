@@ -1,8 +1,9 @@
 """`x[key]` and `x[key] = value`, by NumPy's rules."""
 
 import operator
+from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mpctensor.graph.kinds import BOOL, INT
 from mpctensor.ops.core import cast, constant, kind, known, lift, unify
 from mpctensor.ops.elementwise import where
 from mpctensor.ops.indexed import as_index, checked_index, gather, overwrite
-from mpctensor.ops.shapes import broadcast_to, moveaxis, reshaped, sliced, transposed
+from mpctensor.ops.shapes import along, broadcast_to, concatenate, moveaxis, reshaped, sliced, transposed
 from mpctensor.tensor import RttTensor
 
 
@@ -37,7 +38,16 @@ def _axes_used(item: Any) -> int:
     return item.ndim if isinstance(item, np.ndarray) else int(item is not None and item is not Ellipsis)
 
 
-def _select(x: RttTensor, key: tuple[Any, ...]) -> RttTensor:
+class _Key(NamedTuple):
+    """Slice each axis, reshape, and then gather along the axes that have indices."""
+
+    slices: list[slice]
+    shape: list[int]
+    indices: dict[int, RttTensor]
+    adjacent: bool
+
+
+def _parse(x: RttTensor, key: tuple[Any, ...]) -> _Key:
     spare = x.ndim - sum(map(_axes_used, key))
     ellipses = sum(item is Ellipsis for item in key)
     if spare < 0 or ellipses > 1:
@@ -66,8 +76,12 @@ def _select(x: RttTensor, key: tuple[Any, ...]) -> RttTensor:
                 indices[len(shape)] = checked_index(as_index(item), lengths[0])
                 places.append(place)
             shape += [1] if item is None else lengths
-    x = reshaped(sliced(x, slices), shape)
-    return _gathered(x, indices, adjacent=places[-1] - places[0] < len(places)) if indices else x
+    return _Key(slices, shape, indices, adjacent=not places or places[-1] - places[0] < len(places))
+
+
+def _select(x: RttTensor, key: _Key) -> RttTensor:
+    x = reshaped(sliced(x, key.slices), key.shape)
+    return _gathered(x, key.indices, key.adjacent) if key.indices else x
 
 
 def _gathered(x: RttTensor, indices: dict[int, RttTensor], adjacent: bool) -> RttTensor:
@@ -93,11 +107,29 @@ def _items(key: Any) -> tuple[Any, ...]:
 
 
 def get(x: RttTensor, key: Any) -> RttTensor:
-    key = _items(key)
-    is_element = len(key) == x.ndim and all(type(item) is int for item in key)
-    if is_element or any(isinstance(item, np.ndarray | RttTensor) for item in key):
-        return _select(x, key).copy()
-    return x.view(lambda base: _select(base, key), lambda base, value: replaced(base, key, value))
+    items = _items(key)
+    parsed = _parse(x, items)
+    if parsed.indices or (len(items) == x.ndim and all(type(item) is int for item in items)):
+        return _select(x, parsed).copy()
+    return x.view(lambda base: _select(base, parsed), lambda base, value: replaced(base, items, value))
+
+
+def _pasted(x: RttTensor, block: RttTensor, spans: list[range]) -> RttTensor:
+    """`x` with `block` in place of these spans of its last axes."""
+    if not spans:
+        return block
+    axis, start, stop = x.ndim - len(spans), spans[0].start, spans[0].start + len(spans[0])
+    middle = _pasted(along(x, axis, slice(start, stop)), block, spans[1:])
+    if axis and middle.shape == x.shape:
+        return middle
+    return concatenate([along(x, axis, slice(start)), middle, along(x, axis, slice(stop, None))], axis)
+
+
+def _fitted(value: RttTensor, shape: Sequence[int]) -> RttTensor:
+    extra = value.ndim - len(shape)
+    if extra > 0 and value.shape[:extra] == (1,) * extra:
+        value = reshaped(value, value.shape[extra:])
+    return broadcast_to(value, shape)
 
 
 def replaced(x: RttTensor, key: Any, value: Any) -> RttTensor:
@@ -108,9 +140,10 @@ def replaced(x: RttTensor, key: Any, value: Any) -> RttTensor:
             raise IndexError(f"a mask of shape {key.shape} does not match shape {x.shape}")
         if value.ndim <= x.ndim - key.ndim:
             return where(reshaped(key, key.shape + (1,) * (x.ndim - key.ndim)), broadcast_to(value, x.shape), x)
-    places = _select(constant(np.arange(x.size).reshape(x.shape), INT), _items(key))
-    extra = value.ndim - places.ndim
-    if extra > 0 and value.shape[:extra] == (1,) * extra:
-        value = reshaped(value, value.shape[extra:])
-    flat = (reshaped(z, (z.size,)) for z in (x, places, broadcast_to(value, places.shape)))
+    parsed = _parse(x, _items(key))
+    spans = [range(length)[part] for length, part in zip(x.shape, parsed.slices, strict=True)]
+    if spans and not parsed.indices and all(span.step == 1 for span in spans):
+        return _pasted(x, reshaped(_fitted(value, parsed.shape), [len(span) for span in spans]), spans)
+    places = _select(constant(np.arange(x.size).reshape(x.shape), INT), parsed)
+    flat = (reshaped(z, (z.size,)) for z in (x, places, _fitted(value, places.shape)))
     return reshaped(overwrite(*flat), x.shape)

@@ -76,7 +76,8 @@ def local_response(x: RttTensor, window: Slide, bias: float, alpha: float, beta:
     # The root of the base is in range even where the base itself is not.
     inner = wider(FLOAT32)
     half_power = apply("exp", cast(apply("log", base) * (beta / 2), inner), attrs=(16, False))
-    result = quotient(quotient(cast(x, inner), half_power, inner, positive=True), half_power, kind(x), positive=True)
+    root = cast(half_power, WIDE)
+    result = quotient(x, root * root, kind(x), positive=True)
     return result if bias > 0 and alpha >= 0 else undefined_where(base <= 0, result)
 
 

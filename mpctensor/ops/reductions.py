@@ -13,7 +13,18 @@ from mpctensor.graph.primitives import Shape
 from mpctensor.ops.core import apply, cast, constant, floats, kind, lift, numbers, unify, with_gradient
 from mpctensor.ops.elementwise import maximum, minimum, where
 from mpctensor.ops.masks import with_finite_masks, with_masks_restored
-from mpctensor.ops.shapes import along, as_ints, broadcast_to, concatenate, ravel, reshaped, spread, transposed
+from mpctensor.ops.shapes import (
+    along,
+    as_ints,
+    broadcast_to,
+    concatenate,
+    flat_or_along,
+    moveaxis,
+    reshaped,
+    spread,
+    stack,
+    transposed,
+)
 from mpctensor.tensor import RttTensor
 
 Combine = Callable[[RttTensor, RttTensor], RttTensor]
@@ -149,8 +160,7 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) 
 
 
 def _scanned(a: Any, axis: int | None, dtype: Any) -> tuple[RttTensor, int]:
-    (a,) = numbers(_in_dtype(a, dtype))
-    return (ravel(a), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    return flat_or_along(numbers(_in_dtype(a, dtype))[0], axis)
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> RttTensor:
@@ -167,13 +177,19 @@ def running_sum(x: Any, axis: int, exclusive: bool, reverse: bool) -> RttTensor:
     return along(sums, axis, direction)
 
 
+def _running_products(rows: RttTensor) -> RttTensor:
+    """Along the first axis, with two products for each element: those at odd places come from a scan of pairs."""
+    if len(rows) < 2:
+        return rows
+    half = len(rows) // 2
+    odd = _running_products(rows[: 2 * half : 2] * rows[1::2])
+    even = concatenate([rows[:1], odd[: (len(rows) - 1) // 2] * rows[2::2]])
+    return concatenate([reshaped(stack([even[:half], odd], 1), (2 * half, *rows.shape[1:])), even[half:]])
+
+
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> RttTensor:
     a, axis = _scanned(a, axis, dtype)
-    result = _for_products(a)
-    for step in (1 << bit for bit in range(builtins.max(0, a.shape[axis] - 1).bit_length())):
-        later = along(result, axis, slice(step, None)) * along(result, axis, slice(-step))
-        result = concatenate([along(result, axis, slice(step)), later], axis)
-    return cast(result, kind(a))
+    return cast(moveaxis(_running_products(moveaxis(_for_products(a), axis, 0)), 0, axis), kind(a))
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> RttTensor:

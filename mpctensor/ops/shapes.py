@@ -182,17 +182,27 @@ def flip(m: Any, axis: Any = None) -> RttTensor:
     return m[tuple(slice(None, None, -1 if other in axes else 1) for other in range(m.ndim))]
 
 
+def flat_or_along(x: Any, axis: int | None) -> tuple[RttTensor, int]:
+    """NumPy's rule that no axis means the flattened array."""
+    x, axis = (ravel(x), 0) if axis is None else (lift(x), axis)
+    return x, normalize_axis_index(axis, x.ndim)
+
+
 def _reindexed(x: Any, axis: int | None, rearrange: Any) -> RttTensor:
     """Let a NumPy function of the indices along one axis say where each element goes."""
-    x, axis = (ravel(x), 0) if axis is None else (lift(x), axis)
-    axis = normalize_axis_index(axis, x.ndim)
+    x, axis = flat_or_along(x, axis)
     return picked(x, axis, rearrange(np.arange(x.shape[axis])))
 
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> RttTensor:
     counts = known(repeats, "repeats")
     check_size((int(np.sum(counts)),))
-    return _reindexed(a, axis, lambda rows: np.repeat(rows, counts))
+    if np.ndim(counts) or counts < 0:
+        return _reindexed(a, axis, lambda rows: np.repeat(rows, counts))
+    a, axis = flat_or_along(a, axis)
+    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    repeated = broadcast_to(reshaped(a, (*before, length, 1, *after)), (*before, length, counts, *after))
+    return reshaped(repeated, (*before, length * counts, *after)).copy()
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> RttTensor:
@@ -204,7 +214,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> RttTensor:
     if axis is None:
         return reshaped(roll(ravel(a), shift, 0), a.shape)
     for amount, each in np.broadcast(as_ints(shift, "shift"), as_ints(axis, "axis")):
-        a = _reindexed(a, int(each), lambda rows, amount=amount: np.roll(rows, amount))
+        each = normalize_axis_index(int(each), a.ndim)
+        cut = -int(amount) % max(1, a.shape[each])
+        a = concatenate([along(a, each, slice(cut, None)), along(a, each, slice(cut))], each)
     return a
 
 

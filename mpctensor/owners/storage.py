@@ -19,6 +19,12 @@ Stored = RttTensor | dict[str, RttTensor]
 _plaintext_entries: dict[str, tuple[dict[str, Any], list[str]]] = {}
 
 
+def _plaintext_name(path: str) -> str:
+    if (name := catalog.key_of(wire_pb2.TENSORS, path, "client").name) not in _plaintext_entries:
+        raise AccessError(f"{path} has not been stored on the plaintext path")
+    return name
+
+
 def _as_secret(value: Any) -> RttTensor:
     is_public = isinstance(value, RttTensor) and value.is_public
     return RttTensor(value.reveal(), value.dtype) if is_public else RttTensor(value)
@@ -81,10 +87,7 @@ def load_with_columns(name: str) -> tuple[Stored, list[str]]:
         # Read now, so that a later write under this name changes nothing.
         evaluate(tensors)
     else:
-        key = catalog.key_of(wire_pb2.TENSORS, name, "client")
-        if key.name not in _plaintext_entries:
-            raise AccessError(f"{name} has not been stored on the plaintext path")
-        values, columns = _plaintext_entries[key.name]
+        values, columns = _plaintext_entries[_plaintext_name(name)]
         tensors = {label: RttTensor(value).astype(dtype) for label, (value, dtype) in values.items()}
     return tensors[""] if list(tensors) == [""] else tensors, columns
 
@@ -97,7 +100,7 @@ def load(name: str) -> Any:
 def delete(name: str) -> None:
     """Remove one of this client's stored tensors."""
     if not current().is_secure:
-        del _plaintext_entries[catalog.key_of(wire_pb2.TENSORS, name, "client").name]
+        del _plaintext_entries[_plaintext_name(name)]
         return
     session = catalog.connection()
     catalog.remove(session, catalog.key_of(wire_pb2.TENSORS, name, session.name))

@@ -36,12 +36,13 @@ async def to_view(p: Party, z: Summand) -> Words:
 
 
 def from_view(p: Party, view: Words, bits: int, shift: int = 0) -> Shared:
-    """A share of `(m - r) / 2**shift`, in a ring `shift` bits smaller. No round, one word.
+    """A share of `(m - r) / 2**shift`, in a ring `shift` bits smaller than `bits`. No round, one word.
 
     It rounds up or down with the probability that makes it unbiased, and never errs by a whole unit.
     """
     bits -= shift
-    view = ring.shift_right(flat(view), shift, out=word_dtype(bits)).reshape(view.shape) if shift else view
+    if shift or view.dtype != word_dtype(bits):
+        view = ring.shift_right(flat(view), shift, out=word_dtype(bits)).reshape(view.shape)
     return Shared.from_view(view, p.split(view, bits), bits)
 
 

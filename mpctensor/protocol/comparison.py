@@ -77,18 +77,27 @@ async def leading_position(p: Party, x: Shared, bits: int) -> Words:
 
 
 @fused
+def _offset_field(view: Word, offset: Word, start: Word, bits: Word) -> Word:
+    return ((view + offset) >> start).low(bits)
+
+
+@fused
 def _broken_rule(m: Word, r: Word, is_first: Word, bits: Word) -> Word:
     return (((m * is_first) ^ r ^ ((~m & r) << 1)) >> 1).low(bits - 1)
 
 
-@elementwise
-async def expect_small(p: Party, x: Shared, size: int) -> None:
-    """A check that passes if `|x| <= 2**size` and fails if `|x| >= 3 * 2**size`. No round.
+def expect_small_view(p: Party, view: Words, ring: int, size: int) -> None:
+    """From flat views, a check that passes if `|x| <= 2**size` and fails if `|x| >= 3 * 2**size`. No round.
 
     It is the rule of `leading_position`, on the bits above `size` only. P0 splits those bits of `r`,
     and P1 and P2 get XOR shares of a word that is zero exactly when the check passes.
     """
-    bits = x.bits - size - 1
-    view = _field(p, x, size + 1, bits, offset=1 << size)
-    r = p.split_bits(view, bits)
-    p.expect_same(pack(_broken_rule(view, r, int(p.role == 1), bits), bits) if p.role else r)
+    bits = ring - size - 1
+    high = _offset_field(view, constant((p.role > 0) << size, ring), size + 1, bits, out=word_dtype(bits))
+    r = p.split_bits(high, bits)
+    p.expect_same(pack(_broken_rule(high, r, int(p.role == 1), bits), bits) if p.role else r)
+
+
+@elementwise
+async def expect_small(p: Party, x: Shared, size: int) -> None:
+    expect_small_view(p, x.view(), x.bits, size)

@@ -62,7 +62,7 @@ async def _sliced(p: Party, view: Words, bits: int) -> tuple[Words, int]:
     return bitslice.to_planes(view, bits), bits
 
 
-def _verdicts(p: Party, planes: Words, digit_bits: int) -> tuple[Words, Words]:
+def verdicts(p: Party, planes: Words, digit_bits: int) -> tuple[Words, Words]:
     """XOR shares of (less, equal) for each digit, from P0's tables of "my digit exceeds j"."""
     digit_bits = min(digit_bits, len(planes))
     if p.role == 0:
@@ -85,7 +85,7 @@ def _unpacked(packed: Bits, count: int) -> Bits:
 async def top_bit(p: Party, view: Words, bits: int) -> Bits:
     """The top bit of `m - r`, from flat views of `bits` bits."""
     planes, digit_bits = await _sliced(p, view, bits)
-    less, equal = _verdicts(p, planes[:-1], digit_bits)
+    less, equal = verdicts(p, planes[:-1], digit_bits)
     while len(less) > 1:
         (less_low, less_high, less_top), (equal_low, equal_high, equal_top) = pairs(less), pairs(equal)
         last = len(less) == 2
@@ -98,7 +98,7 @@ async def top_bit(p: Party, view: Words, bits: int) -> Bits:
 
 async def all_equal(p: Party, view: Words, bits: int) -> Bits:
     """Whether `m` equals `r`, from flat views of `bits` bits."""
-    _, equal = _verdicts(p, *await _sliced(p, view, bits))
+    _, equal = verdicts(p, *await _sliced(p, view, bits))
     while len(equal) > 1:
         low, high, top = pairs(equal)
         equal = np.concatenate([(await and_first_with_rest(p, np.array([high, low])))[0], top])
