@@ -1,30 +1,28 @@
 """One job, from the client's bytes to the answer."""
 
 import hashlib
-import os
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from math import prod
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeVar
 
 from mpctensor.errors import AccessError
 from mpctensor.fixed import boundary
 from mpctensor.graph.kinds import BOOL
 from mpctensor.graph.primitives import Type
+from mpctensor.graph.special import peak
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.scheduler import Account
-from mpctensor.ring.prg import KEY_BYTES
+from mpctensor.ring.words import Words
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import Cluster
 from mpctensor.transport.computation import digest_of
 from mpctensor.transport.links import Links
 from mpctensor.transport.streams import Reader, delimited
 from party import policy
+from party.agreement import agree_on_job, agree_on_version, wait_for_peers
 from party.execution import execute, gather_evidence, load_plan
 from party.limits import Exhausted, peak_bytes, share_bytes
 from party.monitoring import SENT_BYTES, Audit
@@ -42,34 +40,27 @@ class Held:
 
 
 @dataclass(repr=False)
+class Constant:
+    value: Words
+    type: Type
+    digest: bytes
+    peak: float
+
+
+K = TypeVar("K", Held, Constant)
+
+
+@dataclass(repr=False)
 class Context:
     """What the jobs on one line have in common."""
 
     role: int
     client: str
-    tensors: dict[int, Held]
+    tensors: dict[int, Held | Constant]
     reader: Reader
     links: Links
     store: Store
     audit: Audit
-
-
-def _trade(links: Links, messages: dict[int, bytes]) -> dict[int, bytes]:
-    for peer in links.peers:
-        links.send(peer, np.frombuffer(messages[peer], np.uint8))
-    links.flush()
-    return {peer: links.receive(peer, len(messages[peer])).tobytes() for peer in links.peers}
-
-
-def _agree(role: int, links: Links, digest: bytes, distant: bool) -> Party:
-    """Confirm that all three accepted the same job, and make fresh keys for it."""
-    keys = {peer: os.urandom(KEY_BYTES) for peer in range(3)}
-    for peer, greeting in _trade(links, {peer: digest + keys[peer] + keys[role] for peer in links.peers}).items():
-        if greeting[: len(digest)] != digest:
-            raise ValueError(f"party{peer} was sent a different job, or has other cluster settings")
-        for key, theirs in ((peer, greeting[-2 * KEY_BYTES : -KEY_BYTES]), (role, greeting[-KEY_BYTES:])):
-            keys[key] = bytes(a ^ b for a, b in zip(keys[key], theirs, strict=True))
-    return Party(role, links, keys, distant)
 
 
 def _cost(account: Account) -> wire_pb2.Cost:
@@ -90,12 +81,20 @@ class Job:
         self._writes = policy.own_writes(context.client, request)
         self._written = {position for write in self._writes for position in write.positions}
         self._wanted = {*request.reveal, *(keep.position for keep in request.keep), *self._written}
-        self._held = dict(zip(plan.leaves("held"), map(context.tensors.get, request.held), strict=True))
-        if any(held is None or held.type != plan.types[position] for position, held in self._held.items()):
-            raise ValueError("it does not hold one of the job's tensors; a restart loses those that are not stored")
+        self._held = self._kept(Held, zip(plan.leaves("held"), request.held, strict=True))
+        self._constants = self._kept(Constant, ((named.position, named.handle) for named in request.constants))
         self._entries = self._find_entries()
         self._check_quota()
-        self.memory = peak_bytes(plan, self._wanted)
+        self.memory = peak_bytes(plan, self._wanted, self._constants)
+
+    def _kept(self, sort: type[K], handles: Iterable[tuple[int, int]]) -> dict[int, K]:
+        found = {}
+        for position, handle in handles:
+            kept = self._context.tensors.get(handle)
+            if not isinstance(kept, sort) or kept.type != self._plan.types[position]:
+                raise ValueError("it does not hold one of the job's tensors; a restart loses those that are not stored")
+            found[position] = kept
+        return found
 
     def _find_entries(self) -> list[wire_pb2.Entry]:
         found: dict[bytes, wire_pb2.Entry | None] = {}
@@ -127,23 +126,12 @@ class Job:
     def run(self) -> Iterator[Any]:
         """Compute, and return the pieces of the answer."""
         request, context, plan = self._request, self._context, self._plan
-        raw = {
-            i: context.reader.read(prod(t.shape) * t.kind.plain_dtype.itemsize)
-            for i in plan.leaves("public")
-            for t in [plan.types[i]]
-        }
-        values: dict[int, Any] = {
-            i: (data != 0 if plan.types[i].kind is BOOL else data.view(plan.types[i].kind.plain_dtype)).reshape(
-                plan.types[i].shape
-            )
-            for i, data in raw.items()
-        }
-        check_publics(plan, values)
-        digest, lineages = digest_of(request, raw.values()), policy.trace(plan, self._leaf_lineages())
+        values, digest = self._read_publics()
+        lineages = policy.trace(plan, self._leaf_lineages())
         policy.authorise(context.client, request, digest, lineages, self._entries, context.store)
         inherited = self._bind(values)
         agreed = hashlib.sha256(digest.encode() + delimited(request) + self._cluster.settings).digest()
-        p = _agree(context.role, context.links, agreed, self._cluster.distant)
+        p = agree_on_job(context.role, context.links, agreed, self._cluster.distant)
 
         accounts = [Account() for _ in plan.instructions]
         self._accept_inputs(p, values, accounts)
@@ -160,7 +148,8 @@ class Job:
             self._commit(p, entry, [(values[i], evidence[i]) for i in write.positions])
         for keep in request.keep:
             i = keep.position
-            context.tensors[keep.handle] = Held(values[i], plan.types[i], evidence[i], lineages[i])
+            held = Held(values[i], plan.types[i], evidence[i], lineages[i])
+            context.tensors[keep.handle] = self._constants.get(i, held)
         if request.reveal:
             revealed = [{"shape": plan.types[i].shape, "owners": sorted(lineages[i].owners)} for i in request.reveal]
             context.audit.record("reveal", context.client, job=digest, values=revealed)
@@ -173,18 +162,35 @@ class Job:
         SENT_BYTES.inc(result.total.sent)
         return chain([delimited(result)], *(pieces for _, pieces in outputs))
 
+    def _read_publics(self) -> tuple[dict[int, Any], str]:
+        """The values of the public leaves, and the job's digest. A kept one counts there by a digest of its own."""
+        values, contents = {}, list[Any]()
+        for position in self._plan.leaves("public"):
+            if position not in self._constants:
+                shape, kind = self._plan.types[position]
+                raw = self._context.reader.read(prod(shape) * kind.plain_dtype.itemsize)
+                value = (raw != 0 if kind is BOOL else raw.view(kind.plain_dtype)).reshape(shape)
+                if position in self._wanted:
+                    digest, size = hashlib.sha256(raw.data).digest(), peak(value) if kind.is_float else 0
+                    self._constants[position] = Constant(value, Type(shape, kind), digest, size)
+            kept = self._constants.get(position)
+            values[position] = kept.value if kept else value
+            contents.append(kept.digest if kept else raw)
+        check_publics(self._plan, values, {position: kept.peak for position, kept in self._constants.items()})
+        return values, digest_of(self._request, contents)
+
     def _leaf_lineages(self) -> dict[int, Lineage]:
         client, plan = self._context.client, self._plan
         stored = zip(plan.leaves("stored"), self._entries, self._request.stored, strict=True)
         return {
             **dict.fromkeys(plan.leaves("input"), Lineage(frozenset([client]))),
-            **{position: held.lineage for position, held in self._held.items() if held},
+            **{position: held.lineage for position, held in self._held.items()},
             **{position: policy.lineage_of(client, entry, source.index) for position, entry, source in stored},
         }
 
     def _bind(self, values: dict[int, Any]) -> dict[int, bytes]:
         """Add the held and stored leaves to `values`, and return their evidence."""
-        shares = {position: (held.value, held.evidence) for position, held in self._held.items() if held}
+        shares = {position: (held.value, held.evidence) for position, held in self._held.items()}
         files: dict[int, Any] = {}
         for position, entry, source in zip(
             self._plan.leaves("stored"), self._entries, self._request.stored, strict=True
@@ -209,14 +215,12 @@ class Job:
     def _commit(self, p: Party, entry: wire_pb2.Entry, shares: list[Any]) -> None:
         """Agree on a version later than any so far, write it, and drop the older ones once all three have."""
         store, links, key = self._context.store, self._context.links, entry.description.key
-        later = max([time.time_ns(), *(int(version[:20]) + 1 for version in store.versions(key))]).to_bytes(8, "big")
-        stamp = int.from_bytes(max(later, *_trade(links, dict.fromkeys(links.peers, later)).values()), "big")
-        entry.version = f"{stamp:020d}-{p.common.key().hex()}"
+        entry.version = agree_on_version(p, links, store.versions(key))
         try:
             store.write(entry, shares)
         except OSError as error:
             raise Exhausted(f"it cannot write to its disk: {error.strerror}") from None
-        _trade(links, dict.fromkeys(links.peers, b"!"))
+        wait_for_peers(links)
         store.drop_older(key, entry.version)
         event = "delete" if entry.description.deleted else "approve" if key.section == wire_pb2.APPROVALS else "store"
         self._context.audit.record(event, self._context.client, name=key.name, users=list(entry.description.users))

@@ -26,11 +26,11 @@ def share_bytes(type: Type) -> int:
     return prod(type.shape) * _ELEMENT_BYTES[type.kind]
 
 
-def peak_bytes(plan: Plan, wanted: Collection[int]) -> int:
+def peak_bytes(plan: Plan, wanted: Collection[int], constants: Collection[int]) -> int:
     """An estimate of the most memory that a job needs, beyond the tensors that it already holds."""
     uses, sizes, live, peak = [len(consumers) for consumers in plan.consumers], [], 0, 0
     for position, ((op, inputs, _), type) in enumerate(zip(plan.instructions, plan.types, strict=True)):
-        is_free = op == "held" or (op in _VIEWS and position not in wanted)
+        is_free = op == "held" or position in constants or (op in _VIEWS and position not in wanted)
         sizes.append(0 if is_free else share_bytes(type) // (2 if op == "public" else 1))
         live += sizes[-1]
         copies = 0 if op in _IN_PLACE else sum(share_bytes(plan.types[source]) for source in inputs)

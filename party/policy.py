@@ -55,7 +55,8 @@ def _check_model_run(job: wire_pb2.Job, digest: str, entries: Sequence[wire_pb2.
     published = any(digest_of(variant.job, [variant.publics]) == digest for variant in model.description.variants)
     key, declared = model.description.key, {position for result in job.results for position in result.positions}
     # A program that keeps, stores or takes held tensors could carry other owners' data under the model's licence.
-    if not published or any(entry is not model for entry in entries) or job.held or job.keep or job.writes:
+    reaches_out = job.held or job.keep or job.writes
+    if not published or any(entry is not model for entry in entries) or reaches_out:
         raise AccessError(f"only the published program may use the weights of {key.owner}/{key.name}")
     if not declared.issuperset(job.reveal):
         raise AccessError(f"{key.owner}/{key.name} gives only its declared outputs")

@@ -24,7 +24,7 @@ from mpctensor.transport.links import Links, LostPeer, Switchboard
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited, frames, parse
 from party import monitoring, policy
-from party.job import Context, Held, Job
+from party.job import Constant, Context, Held, Job
 from party.limits import Admission, Exhausted, share_bytes
 from party.store import Store
 
@@ -37,7 +37,7 @@ Handler = Callable[[Any, Any, str], Iterator[bytes]]
 
 @dataclass
 class Session:
-    tensors: dict[int, Held] = field(default_factory=dict)
+    tensors: dict[int, Held | Constant] = field(default_factory=dict)
     busy: Lock = field(default_factory=Lock)
     held_bytes: int = 0
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpctensor.graph.kinds import ORDER, WIDE
 from mpctensor.graph.plan import LARGEST_PUBLIC
+from mpctensor.graph.special import peak
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.identity import check_name
 from party.execution import Plan
@@ -13,9 +14,11 @@ from party.execution import Plan
 
 def check_job(plan: Plan, job: wire_pb2.Job) -> None:
     leaving = [*job.reveal, *(position for write in job.writes for position in write.positions)]
-    for position in (*leaving, *(keep.position for keep in job.keep)):
-        if position >= len(plan.instructions) or plan.instructions[position].op == "public":
-            raise ValueError("a result is not a secret of the program")
+    publics, positions = set(plan.leaves("public")), [*leaving, *(keep.position for keep in job.keep)]
+    if max(positions, default=-1) >= len(plan.instructions) or publics.intersection(leaving):
+        raise ValueError("a result is not a secret of the program")
+    if not publics.issuperset(constant.position for constant in job.constants):
+        raise ValueError("a constant is not a public leaf of the program")
     if any(plan.types[position].kind is ORDER for position in leaving):
         raise ValueError("an order cannot be revealed or stored")
     if any(plan.types[position].kind is WIDE for position in plan.leaves("input")):
@@ -31,7 +34,7 @@ def check_job(plan: Plan, job: wire_pb2.Job) -> None:
             raise ValueError("an entry names a tensor that it does not hold")
 
 
-def check_publics(plan: Plan, values: dict[int, Any]) -> None:
+def check_publics(plan: Plan, values: dict[int, Any], known_peaks: dict[int, float]) -> None:
     for position, value in values.items():
         for consumer in plan.consumers[position]:
             op, inputs, attrs = plan.instructions[consumer]
@@ -41,5 +44,5 @@ def check_publics(plan: Plan, values: dict[int, Any]) -> None:
                     raise ValueError("a public index is out of range")
             elif value.dtype.kind == "f":
                 largest = np.inf if op in ("less", "equal") else LARGEST_PUBLIC
-                if not np.abs(value).max(initial=0) <= largest:
+                if not (known_peaks[position] if position in known_peaks else peak(value)) <= largest:
                     raise ValueError("a public value is too large, or not a number")

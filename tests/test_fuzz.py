@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mpctensor as mt
-from mpctensor.client.draft import Draft
+from mpctensor.client.draft import Draft, raw_values
 from mpctensor.graph.node import in_order
 from mpctensor.graph.plan import LEAVES
 from mpctensor.graph.primitives import PRIMITIVES
@@ -46,7 +46,7 @@ def mutated_job(rng):
     dtype = {"f": rng.choice(["float32", "float64"]), "i": "int64", "b": "bool"}[rng.choice(case.kinds)]
     nodes = [y.node for y in as_list(case.function(*map(mt.RttTensor, case.arrays(dtype))))]
     draft = Draft(in_order(nodes))
-    job, publics = draft.job, bytearray(b"".join(draft.publics()))
+    job, publics = draft.job, bytearray(b"".join(raw_values(draft.leaves("public"))))
     job.reveal.extend(draft.positions[node] for node in nodes)
     choice = rng.randrange(10)
     if choice < 7:

@@ -5,6 +5,7 @@ we keep what it received and all that it holds: its shares and the output of its
 with fresh keys, a leak would show as a byte that is not uniform, alone or combined with others that it knows.
 """
 
+import gc
 import os
 
 import numpy as np
@@ -17,6 +18,7 @@ from mpctensor.graph.plan import flatten
 from mpctensor.protocol import boolean, digits, permutation
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.scheduler import Account
+from mpctensor.protocol.shares import Shared
 from mpctensor.ring.encoding import pack
 from mpctensor.ring.prg import Stream
 from mpctensor.transport.streams import serialise
@@ -33,6 +35,7 @@ PROGRAMS = {
     "relu": mt.rtt_relu,
     "logic": lambda x: ((x == 0) & (x < 1)).astype(np.int64),
     "integers": lambda x: (n := x.astype(np.int64)) * n < n,
+    "bitwise": lambda x: (n := np.tile(x, 4).astype(np.int64)) & n[::-1],
     "sigmoid": mt.rtt_sigmoid,
     "exp": lambda x: np.exp(-x),
     "rsqrt": mt.rtt_rsqrt,
@@ -194,3 +197,13 @@ def test_arrays_are_secret_operands_and_python_scalars_public(secure):
     x = mt.RttTensor([1.0])
     for operand, leaf in ((np.ones(1), "input"), ([1.0], "input"), (np.float64(1), "input"), (1.0, "public")):
         assert (x + operand).node.inputs[1].op == leaf
+
+
+def test_no_share_outlives_its_job_in_a_reference_cycle():
+    gc.collect()
+    gc.disable()
+    try:
+        views(lambda x: mt.rtt_sigmoid(x * x[::-1]) / x, SECRETS[0])
+        assert not [value for value in gc.get_objects() if type(value) is Shared]
+    finally:
+        gc.enable()

@@ -82,6 +82,10 @@ def one_overflow(rng, op, dtype, pair):
         x, y = rng.normal(size=(2, 50)).astype(dtype)
         i = rng.integers(50)
         return np.multiply, plant(rng, x, y, pair, i, i, i, i)
+    if op == "inner product":
+        x, y = rng.normal(size=(2, 20_000)).astype(dtype)
+        k = rng.integers(len(x))
+        return np.dot, plant(rng, x, y, pair, k, k, k, k)
     if op == "matmul":
         x, y = rng.normal(size=(2, 27, 27)).astype(dtype)
         i, j, k = rng.integers(27, size=3)
@@ -91,10 +95,11 @@ def one_overflow(rng, op, dtype, pair):
     return mt.rtt_conv2d, plant(rng, x, w, pair, (0, i + a, j + b, c), (a, b, c, o), np.s_[..., c], np.s_[:, :, c])
 
 
-@pytest.mark.parametrize("op", ["multiply", "matmul", "conv"])
+@pytest.mark.parametrize("op", ["multiply", "inner product", "matmul", "conv"])
 @pytest.mark.parametrize(("dtype", "limit", "count"), [("float32", 24, 668), ("float64", 63, 100)])
 def test_no_single_overflow_is_missed(secure, op, dtype, limit, count):
     rng = np.random.default_rng(0)
+    count = 40 if op == "inner product" else count
     cases = [one_overflow(rng, op, dtype, overflowing_pair(rng, trial % 2, limit)) for trial in range(count)]
     results = [function(*map(mt.RttTensor, arrays)) for function, arrays in cases]
     mt.evaluate(results)
@@ -132,6 +137,28 @@ def test_no_false_alarm_at_the_edge_of_the_range(secure, dtype, top, shape):
 def test_other_ways_out_of_the_range(secure, function):
     with pytest.raises(mt.RangeError):
         run(function, np.float32([1, 1e6]))
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("float32", 1e6), ("float64", 1e18)])
+@pytest.mark.parametrize("second", [mt.RttTensor, mt.public])
+def test_long_inner_products_are_exact_where_huge_terms_cancel(secure, dtype, top, second):
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(-top, top, (2, 15_001)).astype(dtype).round()
+    x, y = np.concatenate([x, [3], x], dtype=dtype), np.concatenate([y, [0.5], -y], dtype=dtype)
+    assert (mt.RttTensor(x) @ second(y)).reveal() == 1.5
+    with pytest.raises(mt.RangeError):
+        (mt.RttTensor(x) @ second(np.abs(y) * np.sign(x))).reveal()
+
+
+@both
+@pytest.mark.parametrize("shape", [(1, 2, 9001, 3), (70, 1, 700, 1), (900, 2, 5, 2), (2, 3, 5000, 1)])
+def test_thin_products_of_views(secure, dtype, shape):
+    batches, rows, terms, columns = shape
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(-64, 64, (batches, terms, n)).astype(dtype) / 8 for n in (rows, columns))
+    for make in (mt.RttTensor, mt.public):
+        assert_right((mt.RttTensor(x).mT[:, ::-1] @ make(y)).reveal(), exact(x).mT[:, ::-1] @ y)
+        assert_right((make(x).mT @ mt.RttTensor(y)[:, ::-1]).reveal(), exact(x).mT @ y[:, ::-1])
 
 
 def test_equal_overflows_in_a_batch_do_not_cancel(secure):

@@ -1,12 +1,18 @@
 """The kernels against Python's own integers."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpctensor.ring import arithmetic, bitslice, encoding
+from mpctensor.ring import arithmetic, bitslice, encoding, prg
 from mpctensor.ring.matmul import contract
 from mpctensor.ring.prg import Stream
 from mpctensor.ring.table import Table
@@ -87,6 +93,21 @@ def test_table_sums(by_xor):
     for offset, picks in enumerate(np.unpackbits(vectors, axis=1, bitorder="little")):
         rows = [j ^ offset if by_xor else (j + offset) % 32 for j in np.flatnonzero(picks)]
         assert integers(got)[offset] == sum(column[row] for row in rows) % 2**128
+
+
+def test_the_stream_is_counter_mode_and_moves_to_a_new_nonce(monkeypatch):
+    monkeypatch.setattr(prg, "_BYTES_PER_NONCE", 48)
+    key, stream = bytes(range(16)), Stream(bytes(range(16)))
+    drawn = b"".join(stream.draw(size, np.dtype(np.uint8)).tobytes() for size in (5, 60, 31))
+    counters = b"".join(nonce.to_bytes(12, "big") + i.to_bytes(4, "big") for nonce in (0, 1) for i in (2, 3, 4))
+    assert drawn == Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(counters)
+
+
+def test_matrix_products_without_avx512():
+    script = "from tests.test_ring import *; test_product_of_windows_across_cache_blocks(); assert tile.COLUMNS == 4"
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    command = [sys.executable, "-c", f"from mpctensor.ring import tile; {script}"]
+    subprocess.run(command, env=environment, cwd=Path(__file__).parent.parent, check=True)
 
 
 def test_fused_kernels_refuse_mismatched_lengths():

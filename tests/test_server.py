@@ -12,7 +12,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import mpctensor as mt
-from mpctensor.client.draft import Draft
+from mpctensor.client.draft import Draft, raw_values
 from mpctensor.graph.node import in_order
 from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import load_client, load_credentials
@@ -93,7 +93,7 @@ def test_different_programs_or_constants_are_refused(served, odd):
         line = session._open_line()
         for role, y in enumerate([x * 2, x * 2, odd(x)]):
             draft = Draft(in_order([y.node]))
-            line.send(role, [delimited(draft.job), *draft.publics()])
+            line.send(role, [delimited(draft.job), *raw_values(draft.leaves("public"))])
         with pytest.raises(grpc.RpcError):
             line.readers[0].read_message(wire_pb2.Result)
         assert "different job" in str(line.failure())

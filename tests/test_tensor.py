@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 from scipy import sparse
 
 import mpctensor as mt
@@ -139,3 +142,57 @@ def test_assert_close(secure):
     mt.testing.assert_close(lambda x, y: mt.rtt_softmax(x @ y), np.eye(3), np.ones((3, 2)))
     with pytest.raises(AssertionError, match="exp at"):
         mt.testing.assert_close(np.exp, np.float32([30]))
+
+
+@settings(deadline=None, derandomize=True, max_examples=150)
+@given(st.data(), hnp.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=4))
+def test_assignment_to_any_basic_index(data, shape):
+    key, x = data.draw(hnp.basic_indices(shape, allow_newaxis=True)), np.zeros(shape)
+    value = np.arange(1.0, x[key].size + 1).reshape(x[key].shape)
+    with mt.plaintext():
+        ours = mt.RttTensor(x)
+        ours[key] = x[key] = value
+        assert np.array_equal(ours.reveal(), x)
+        ours[...] = 0
+        assert not ours.is_public
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 3, 6, 13, 32])
+def test_scans_and_rotations_of_any_length(secure, length):
+    x = np.random.default_rng(length).integers(-9, 9, (2, length))
+    for function in (lambda x: x.cumprod(1), lambda x: np.roll(x, -7, 1), lambda x: x.repeat(length % 3, 1)):
+        assert np.array_equal(function(mt.RttTensor(x)).reveal(), function(x))
+
+
+def test_bitwise_ops_and_public_divisors_over_all_of_int64(secure):
+    rng = np.random.default_rng(0)
+    edges = [0, 1, -1, 2**63 - 1, -(2**63), 2**62, 255]
+    x, y = (np.append(rng.integers(-(2**63), 2**63, 300) >> rng.integers(64, size=300), edges) for _ in range(2))
+    y = np.where(np.isin(y[::-1], [0, -1]), 7, y[::-1])
+    for function in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.floor_divide, np.remainder):
+        for make in (mt.RttTensor, mt.public):
+            assert np.array_equal(function(mt.RttTensor(x), make(y)).reveal(), function(x, y))
+    small = mt.RttTensor(x > 0).astype(np.int64)
+    assert np.array_equal(((-small & -2) < -1).reveal(), x > 0)
+
+
+def test_a_large_public_array_is_sent_once(secure, monkeypatch):
+    sent, submit = [], secure.submit
+
+    def counting(job, publics, *rest):
+        sent.append(sum(raw.size for raw in publics))
+        return submit(job, publics, *rest)
+
+    monkeypatch.setattr(secure, "submit", counting)
+    x, values = np.eye(80), np.random.default_rng(0).integers(9, size=(80, 80)).astype(float)
+    for _ in range(3):
+        # New weights may lie where the old ones did.
+        weights, values = mt.public(values + 1), values + 1
+        for view in (np.copy, np.transpose, np.copy, np.transpose):
+            assert np.array_equal((mt.RttTensor(x) @ view(weights)).reveal(), view(values))
+        assert sent[-4:] == [values.nbytes] * 2 + [0] * 2
+    # A refused job ends the line, after which the parties may have restarted.
+    with pytest.raises(mt.PartyError, match="memory"):
+        np.sort(np.broadcast_to(mt.RttTensor(1.0), (2**31,))).reveal()
+    assert np.array_equal((weights @ mt.RttTensor(x)).reveal(), values)
+    assert sent[-1] == values.nbytes

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from mpctensor.client import profile
-from mpctensor.client.draft import Draft
+from mpctensor.client.constants import Constants
+from mpctensor.client.draft import Draft, raw_values
 from mpctensor.client.line import Attachment, Line, error_of
 from mpctensor.client.session import Session
 from mpctensor.errors import AccessError, RangeError
@@ -41,6 +42,7 @@ class Connection(Session):
         self._released: deque[int] = deque()
         self._attachments: dict[int, Attachment] = {}
         self._line: Line | None = None
+        self._constants = Constants(self._released.append)
         try:
             self._open_line()
         except BaseException:
@@ -59,6 +61,7 @@ class Connection(Session):
     def _open_line(self) -> Line:
         """The current line, or a new one. A party that has restarted is attached to again."""
         if self._line is None or not self._line.alive:
+            self._constants.clear()
             gone = [role for role in range(3) if role not in self._attachments or not self._attachments[role].alive]
             for role in gone:
                 if role in self._attachments:
@@ -70,6 +73,7 @@ class Connection(Session):
         return self._line
 
     def _disconnect(self) -> None:
+        self._constants.clear()
         if self._line is not None:
             self._line.close()
         for attachment in self._attachments.values():
@@ -90,12 +94,21 @@ class Connection(Session):
 
     def run_draft(self, draft: Draft, keep: Sequence[Node] = (), reveal: Sequence[Node] = ()) -> list[Array]:
         with self._lock:
-            job, handles = draft.job, {node: next(self._handles) for node in keep}
+            self.check_open()
+            self._open_line()
+            job, publics = draft.job, []
+            for node in draft.leaves("public"):
+                if handle := self._constants.handle_of(node.value):
+                    job.constants.add(position=draft.positions[node], handle=handle)
+                else:
+                    publics.append(node)
+            worth_keeping = [node for node in publics if self._constants.worth_keeping(node.value)]
+            handles = {node: next(self._handles) for node in (*keep, *worth_keeping)}
             job.keep.extend(wire_pb2.Keep(position=draft.positions[node], handle=h) for node, h in handles.items())
             job.reveal.extend(draft.positions[node] for node in reveal)
             inputs = [(node.value, node.kind) for node in draft.leaves("input")]
             try:
-                outputs = self.submit(job, draft.publics(), inputs, [node.type for node in reveal], draft.labels)
+                return self.submit(job, raw_values(publics), inputs, [node.type for node in reveal], draft.labels)
             except BaseException as error:
                 if not isinstance(error, RangeError):
                     # Some parties may have run the job.
@@ -104,8 +117,10 @@ class Connection(Session):
                 raise
             finally:
                 for node, handle in handles.items():
-                    node.become_held(handle)
-            return outputs
+                    if node.is_public:
+                        self._constants.add(node.value, handle)
+                    else:
+                        node.become_held(handle)
 
     def submit(
         self, job: wire_pb2.Job, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type], labels: Sequence[str]

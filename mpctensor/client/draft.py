@@ -23,5 +23,6 @@ class Draft:
     def leaves(self, op: str) -> list[Node]:
         return [node for node in self._nodes if node.op == op]
 
-    def publics(self) -> list[Array]:
-        return [np.ravel(node.value).view(np.uint8) for node in self.leaves("public")]
+
+def raw_values(publics: Sequence[Node]) -> list[Array]:
+    return [np.ravel(node.value).view(np.uint8) for node in publics]

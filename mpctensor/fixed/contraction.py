@@ -1,27 +1,22 @@
 """Matrix products and their relatives, each by the cheapest way that notices an overflow."""
 
-from dataclasses import replace
 from functools import partial
 from math import inf, prod
 from typing import NamedTuple
 
-import numpy as np
-
 from mpctensor.fixed.number import (
-    MAX_EXTRA_BITS,
     Fixed,
     Operand,
-    exact_scale,
     finish,
-    from_public,
     in_ring,
     rest,
     ring_for,
     settle,
     truncated,
 )
-from mpctensor.fixed.products import integer_product, product_precision, shrinkage, working_ring
+from mpctensor.fixed.products import integer_product, product_precision, working_ring
 from mpctensor.fixed.spot_check import check_contraction
+from mpctensor.fixed.weights import weights_of
 from mpctensor.graph.kinds import INT, WIDE, Kind
 from mpctensor.protocol.arithmetic import Bilinear, doubled_product, from_view, reshare
 from mpctensor.protocol.inner_products import Ladder, doubled_inner_products, ladder_for
@@ -29,12 +24,13 @@ from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Shared, Summand, elementwise
 from mpctensor.protocol.widening import widen
 from mpctensor.ring import matmul
-from mpctensor.ring.encoding import encode
+from mpctensor.ring.arithmetic import resize_signed
 from mpctensor.ring.words import Words, word_bits
 
 # Up to this many multiply-adds, rounds matter most, and widening the operands takes the fewest.
 _SMALL_CONTRACTION = 1 << 14
 _BLOCKS = (64, 256, 1024)
+Known = tuple[Words | None, Words | None]
 
 
 class _Sizes(NamedTuple):
@@ -81,37 +77,24 @@ async def _climb(p: Party, a: Shared, b: Shared, sizes: _Sizes, ladder: Ladder, 
     return (await doubled_inner_products(p, rows, columns, ladder, bits)).view()
 
 
-def _weights_scale(values: Words, kind: Kind, summed_axes: tuple[int, ...]) -> int:
-    """A scale for a public matrix at which the largest entry of each row and column keeps its leading bits."""
-    magnitudes = np.abs(values)
-    other_axes = tuple(axis for axis in range(values.ndim) if axis not in summed_axes)
-    peaks = np.concatenate([np.ravel(magnitudes.max(axes, initial=0)) for axes in (summed_axes, other_axes)])
-    smallest = int(np.frexp(peaks[peaks > 0].min(initial=1))[1])
-    wanted = min(max(kind.fraction, kind.accuracy + 1 - smallest), kind.fraction + MAX_EXTRA_BITS)
-    return max(0, exact_scale(values, wanted))
-
-
-async def _prepared(p: Party, x: Operand, kind: Kind, summed_axes: range) -> Fixed:
+async def _prepared(p: Party, x: Operand, kind: Kind, summed_axes: range) -> tuple[Fixed, Words | None]:
+    """An operand as a share, and if it is public its encoded values."""
     if isinstance(x, Fixed):
-        return await settle(p, x)
-    known = from_public(p, x, kind, _weights_scale(x, kind, tuple(summed_axes)))
-    return replace(known, precision=kind.fraction + max(0, shrinkage(x) - kind.accuracy // 2))
+        return await settle(p, x), None
+    weights = weights_of(x, kind, summed_axes)
+    return weights.as_share(p), weights.words
 
 
-async def _local_product(p: Party, x: Operand, y: Operand, a: Fixed, b: Fixed, bits: int, product: Bilinear) -> Summand:
-    """Summands of twice the product of two secrets, or else views of the product. `a` and `b` are as prepared."""
-    if isinstance(x, Fixed) and isinstance(y, Fixed):
-        widened = await p.together(*[in_ring(p, z, bits) for z in (a, b)[: 1 if x is y else 2]])
-        return doubled_product(p, widened[0].share, widened[-1].share, product)
-
-    async def words(z: Operand, prepared: Fixed) -> Words:
-        if isinstance(z, Fixed):
-            return (await in_ring(p, prepared, bits)).share.view()
-        # P1 and P2 hold the encoded values already.
-        held = p.role and word_bits(bits) == prepared.share.bits
-        return prepared.share.term if held else encode(z, prepared.scale, bits)
-
-    return Summand(product(await words(x, a), await words(y, b)), bits, three=False)
+async def _local_product(p: Party, a: Fixed, b: Fixed, known: Known, bits: int, product: Bilinear) -> Summand:
+    """Summands of twice the product of two secrets, or else views of the product."""
+    if any(words is not None for words in known):
+        left, right = [
+            (await in_ring(p, z, bits)).share.view() if words is None else resize_signed(words, bits)
+            for z, words in zip((a, b), known, strict=True)
+        ]
+        return Summand(product(left, right), bits, three=False)
+    widened = await p.together(*[in_ring(p, z, bits) for z in (a, b)[: 1 if a is b else 2]])
+    return doubled_product(p, widened[0].share, widened[-1].share, product)
 
 
 async def _truncated(p: Party, z: Summand, shift: int) -> Shared:
@@ -131,9 +114,10 @@ async def contract(p: Party, x: Operand, y: Operand, kind: Kind, batched: int, s
     if kind is INT:
         return await integer_product(p, x, y, product, sizes.terms)
 
-    a, b = await p.together(
+    (a, a_words), (b, b_words) = await p.together(
         _prepared(p, x, kind, range(split, split + summed)), _prepared(p, y, kind, range(batched, batched + summed))
     )
+    b, known = a if x is y else b, (a_words, b_words)
     precision, doubled = product_precision(a, b), isinstance(x, Fixed) and isinstance(y, Fixed)
     scale, top = a.scale + b.scale + doubled, a.top * b.top * sizes.terms << doubled
     shift = scale - precision if scale > precision + 1 else 0
@@ -155,11 +139,11 @@ async def contract(p: Party, x: Operand, y: Operand, kind: Kind, batched: int, s
         view = await _climb(p, a.share, b.share, sizes, ladder, bits + extra)
         share = from_view(p, view.reshape(shape), bits + extra, shift + extra)
     elif checking < widening:
-        share = await _truncated_in_place(p, await _local_product(p, x, y, a, b, kind.ring, product), shift)
+        share = await _truncated_in_place(p, await _local_product(p, a, b, known, kind.ring, product), shift)
         result = Fixed(share, kind, scale - shift, 3 << (kind.ring - shift - 2), precision)
         p.scheduler.start(check_contraction(p, a, b, result, batched, summed))
         return result
     else:
-        share = await _truncated(p, await _local_product(p, x, y, a, b, bits, product), shift)
+        share = await _truncated(p, await _local_product(p, a, b, known, bits, product), shift)
     result = truncated(Fixed(share, kind, scale, top, precision), share, shift)
     return await (rest if kind is WIDE else finish)(p, result)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpctensor.graph.kinds import INT, Kind
+from mpctensor.graph.special import peak
 from mpctensor.protocol import arithmetic, comparison
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Elements, Shared, elementwise
@@ -79,11 +80,6 @@ Operand = Fixed | Words
 
 def plain(share: Shared, kind: Kind, scale: int, top: int) -> Fixed:
     return Fixed(share, kind, scale, top, kind.fraction)
-
-
-def peak(values: Words) -> float:
-    """The largest magnitude among public floats."""
-    return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
 def largest(values: Words, scale: int) -> int:

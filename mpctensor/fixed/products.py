@@ -17,12 +17,12 @@ from mpctensor.fixed.number import (
     finish_view,
     in_ring,
     largest,
-    peak,
     ring_for,
     truncated,
     with_room,
 )
 from mpctensor.graph.kinds import INT, Kind
+from mpctensor.graph.special import peak
 from mpctensor.protocol.arithmetic import Bilinear, doubled_product, exact_product, reshare, to_view
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Shared, Summand, elementwise
@@ -111,7 +111,7 @@ def _factor_scale(x: Fixed, values: Words, precision: int) -> int:
     """A scale for public factors: exact if that is cheap, and else fine enough for the smallest of them."""
     if not (greatest := peak(values)):
         return 0
-    relative = x.kind.accuracy + 2 - int(np.frexp(np.abs(values).min(initial=greatest, where=values != 0))[1])
+    relative = x.kind.accuracy + 2 - int(np.frexp(np.abs(values).min() or np.abs(values[values != 0]).min())[1])
     absolute = precision + max(0, x.top.bit_length() - x.scale)
     room = x.share.bits - 3 - x.top.bit_length() - int(np.frexp(greatest)[1])
     return exact_scale(values, max(0, min(max(relative, room), absolute)))

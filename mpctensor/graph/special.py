@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def peak(x: Array) -> float:
+    """The largest magnitude, or NaN if there is one."""
+    return float(max(x.max(initial=0), -x.min(initial=0)))
+
+
 def sigmoid(x: Array) -> Array:
     return np.exp(-np.logaddexp(0, -x))
 

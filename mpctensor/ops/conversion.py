@@ -71,4 +71,6 @@ def public(value: Any, dtype: Any = None) -> RttTensor:
     """A tensor that the parties may see. Ops with it cost less than with a secret."""
     if isinstance(value, RttTensor) and not value.is_public:
         raise TypeError("mt.public would reveal a secret tensor; use mt.public(x.reveal()) if that is meant")
-    return RttTensor(node.public(*_copy_of(value.reveal() if isinstance(value, RttTensor) else value, dtype)))
+    leaf = node.public(*_copy_of(value.reveal() if isinstance(value, RttTensor) else value, dtype))
+    leaf.value.flags.writeable = False
+    return RttTensor(leaf)

@@ -15,7 +15,7 @@ from mpctensor.graph.kinds import BOOL, FLOAT64, INT, KINDS, Kind, promote
 from mpctensor.graph.node import Node, make, public
 from mpctensor.graph.plan import LARGEST_PUBLIC
 from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family, broadcast
-from mpctensor.graph.special import Array
+from mpctensor.graph.special import Array, peak
 from mpctensor.ops import running
 from mpctensor.tensor import RttTensor
 
@@ -110,7 +110,7 @@ def _carries_mask(op: str, inputs: Sequence[Node], result: Kind) -> bool:
 
 
 def _sendable(x: Node, op: str) -> Node:
-    if not (x.is_public and x.kind.is_float) or np.abs(x.value).max(initial=0) <= LARGEST_PUBLIC:
+    if not (x.is_public and x.kind.is_float) or peak(x.value) <= LARGEST_PUBLIC:
         return x
     compared = op in ("less", "equal")
     # What is too large to encode has no finite value on shares.

@@ -86,6 +86,7 @@ def _read(path: File) -> tuple[wire_pb2.Computation, str]:
         counts["input"]
         or counts["held"]
         or job.keep
+        or job.constants
         or counts["stored"] != len(job.stored)
         or max(positions, default=0) >= len(steps)
     ):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from mpctensor.client.connection import Connection
-from mpctensor.client.draft import Draft
+from mpctensor.client.draft import Draft, raw_values
 from mpctensor.client.session import Session
 from mpctensor.graph import plan
 from mpctensor.graph.node import Node, make
@@ -42,7 +42,7 @@ def result_parts(x: RttTensor) -> list[Node]:
 
 
 def frozen(draft: Draft, input_names: Sequence[str] = ()) -> wire_pb2.Computation:
-    return wire_pb2.Computation(job=draft.job, publics=b"".join(draft.publics()), inputs=input_names)  # type: ignore[arg-type]
+    return wire_pb2.Computation(job=draft.job, publics=b"".join(raw_values(draft.leaves("public"))), inputs=input_names)  # type: ignore[arg-type]
 
 
 def run_computation(

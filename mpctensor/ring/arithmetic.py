@@ -66,8 +66,20 @@ def resize(x: Words, bits: int) -> Words:
     if x.dtype == dtype:
         return x
     if dtype == U64 and x.dtype.names is None:
-        return x.astype(U64)
+        return x.view(U64) if x.itemsize == 8 else x.astype(U64)
     return np.asarray(shift_right(flat(x), 0, out=dtype)).reshape(x.shape)
+
+
+@fused
+def _sign_extend(x: Word, bits: Word) -> Word:
+    return x.signed(bits)
+
+
+def resize_signed(x: Words, bits: int) -> Words:
+    """`resize` for words that are signed numbers."""
+    if x.itemsize >= word_dtype(bits).itemsize:
+        return resize(x, bits)
+    return np.asarray(_sign_extend(flat(x), 8 * x.itemsize, out=word_dtype(bits))).reshape(x.shape)
 
 
 @kernel

@@ -24,8 +24,8 @@ def encode(values: Words, scale: int, bits: int) -> Words:
     if values.dtype.kind != "f":
         return resize(values.astype(np.int64), bits)
     scaled = np.rint(np.multiply(values, 2.0**scale, dtype=np.float64))
-    if bits <= 64:
-        return np.asarray(scaled).astype(np.int64).view(U64)
+    if bits <= 64 or -(2.0**63) < scaled.min(initial=0) <= scaled.max(initial=0) < 2.0**63:
+        return resize(np.asarray(scaled).astype(np.int64), bits)
     fraction, exponent = np.frexp(np.ravel(scaled))
     mantissa = (fraction * 2.0**53).astype(np.int64)
     up, down = np.maximum(exponent - 53, 0), np.maximum(53 - exponent, 0)

@@ -123,11 +123,12 @@ class Write(_message.Message):
     def __init__(self, description: _Optional[_Union[Description, _Mapping]] = ..., positions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("program", "held", "stored", "keep", "writes", "results", "reveal", "release", "profile")
+    __slots__ = ("program", "held", "stored", "keep", "constants", "writes", "results", "reveal", "release", "profile")
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     HELD_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
+    CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     REVEAL_FIELD_NUMBER: _ClassVar[int]
@@ -137,12 +138,13 @@ class Job(_message.Message):
     held: _containers.RepeatedScalarFieldContainer[int]
     stored: _containers.RepeatedCompositeFieldContainer[Stored]
     keep: _containers.RepeatedCompositeFieldContainer[Keep]
+    constants: _containers.RepeatedCompositeFieldContainer[Keep]
     writes: _containers.RepeatedCompositeFieldContainer[Write]
     results: _containers.RepeatedCompositeFieldContainer[Named]
     reveal: _containers.RepeatedScalarFieldContainer[int]
     release: _containers.RepeatedScalarFieldContainer[int]
     profile: bool
-    def __init__(self, program: _Optional[bytes] = ..., held: _Optional[_Iterable[int]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., keep: _Optional[_Iterable[_Union[Keep, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[Named, _Mapping]]] = ..., reveal: _Optional[_Iterable[int]] = ..., release: _Optional[_Iterable[int]] = ..., profile: _Optional[bool] = ...) -> None: ...
+    def __init__(self, program: _Optional[bytes] = ..., held: _Optional[_Iterable[int]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., keep: _Optional[_Iterable[_Union[Keep, _Mapping]]] = ..., constants: _Optional[_Iterable[_Union[Keep, _Mapping]]] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[Named, _Mapping]]] = ..., reveal: _Optional[_Iterable[int]] = ..., release: _Optional[_Iterable[int]] = ..., profile: _Optional[bool] = ...) -> None: ...
 
 class Computation(_message.Message):
     __slots__ = ("job", "publics", "inputs")
