@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Impctensor/transport=protos mpctensor/transport/wire.proto
 
-.PHONY: demo test lint protos bench chaos
+.PHONY: demo test lint protos bench sweep chaos
 
 demo: .venv/installed
 	$(BIN)/mpctensor demo
@@ -23,6 +23,9 @@ protos: .venv/installed-dev
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.compare
+
+sweep: .venv/installed
+	$(BIN)/python -m benchmarks.sweep
 
 chaos: .venv/installed-test
 	CHAOS_ROUNDS=100 FUZZ_TRIALS=5000 $(BIN)/pytest -q -s tests/test_chaos.py tests/test_fuzz.py

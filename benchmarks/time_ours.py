@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import mpctensor as mt
+from benchmarks.floors import multiply_adds
 from benchmarks.network import Relay, loopback_bytes
 from benchmarks.workloads import WORKLOADS
 from mpctensor.client.local import LocalParties
-from mpctensor.transport.cluster import write_cluster
+from mpctensor.transport.setup import write_cluster
 
 OPS = SimpleNamespace(
     **{name: getattr(mt, f"rtt_{name}") for name in ("relu", "sigmoid", "softmax", "log_softmax", "rsqrt", "tanh")},
@@ -56,7 +57,9 @@ def measure(name: str, dtype: str, repeat: int, round_trip: float = 0) -> dict[s
         mt.evaluate(inputs)
         # The first run loads the kernels and is not counted, like SPU's compilation.
         with mt.profile() as profile:
-            mt.evaluate(workload.run(OPS, *inputs))
+            result = workload.run(OPS, *inputs)
+            products = multiply_adds([result])
+            mt.evaluate(result)
         deadline = time.perf_counter() + 0.5
         while len(runs) < repeat or time.perf_counter() < deadline:
             sent, started = loopback_bytes(), time.perf_counter()
@@ -70,6 +73,7 @@ def measure(name: str, dtype: str, repeat: int, round_trip: float = 0) -> dict[s
     return {
         "seconds": seconds,
         "megabytes": sent / 1e6,
+        "multiply_adds": products,
         "rounds": profile.rounds,
         "max_error": float(np.abs(values - expected).max()),
         "memory": peak,

@@ -2,23 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 import onnx
 
 import mpctensor as mt
+from docs.pages import replace, table
 from mpctensor.onnx import classical, interpreter
 from mpctensor.ops.numpy_api import TABLE
 from mpctensor.ops.rtt.naming import OPS
 from tests.sweeps import FUNCTIONS, RANGES, sweep
-
-DOCS = Path(__file__).parent
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def names(items: Iterable[str]) -> str:
@@ -57,6 +51,4 @@ SECTIONS = {rtt_ops: "ops.md", numpy_functions: "ops.md", onnx_operators: "onnx.
 
 if __name__ == "__main__":
     for section, page in SECTIONS.items():
-        start = f"<!-- {section.__name__} -->\n"
-        before, _, rest = (DOCS / page).read_text().partition(start)
-        (DOCS / page).write_text(f"{before}{start}{section()}\n{rest[rest.index('<!-- end -->') :]}")
+        replace(page, section.__name__, section())

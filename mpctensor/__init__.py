@@ -1,7 +1,5 @@
 """NumPy-style tensors, secret-shared across three parties."""
 
-from mpctensor.tensor import RttTensor  # isort: skip
-
 from mpctensor import optim, testing
 from mpctensor.autodiff import custom_gradient, grad, stop_gradient, value_and_grad
 from mpctensor.client.connection import connect
@@ -10,6 +8,7 @@ from mpctensor.client.plaintext import plaintext
 from mpctensor.client.profile import profile
 from mpctensor.errors import AccessError, DomainError, PartyError, RangeError
 from mpctensor.onnx import load_onnx
+from mpctensor.ops import methods as _methods
 from mpctensor.ops.conversion import convert_to_rtttensor, public
 from mpctensor.ops.rtt.arithmetic import (
     rtt_abs,
@@ -120,4 +119,5 @@ from mpctensor.owners import tables
 from mpctensor.owners.jobs import approve_job, joint_job, review_job, run_job
 from mpctensor.owners.serving import publish_model, run_model
 from mpctensor.owners.storage import delete, load, store
+from mpctensor.tensor import RttTensor
 from mpctensor.testing import compare

@@ -9,10 +9,11 @@ import numpy as np
 
 from mpctensor.graph.node import Node
 from mpctensor.ops import core
-from mpctensor.ops.core import Record, Tape, constant, identity, kind, lift, setting, state
+from mpctensor.ops.core import constant, identity, kind, lift
 from mpctensor.ops.gradients import backward_of
 from mpctensor.ops.reductions import count_of
 from mpctensor.ops.shapes import broadcast_to
+from mpctensor.ops.tracing import Record, Tape, setting, state
 from mpctensor.tensor import RttTensor
 
 # A mean makes every gradient behind it small. Up to this many bits of such factors are applied last, so

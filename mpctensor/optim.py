@@ -8,10 +8,11 @@ import numpy as np
 
 from mpctensor.autodiff import map_tree
 from mpctensor.graph.kinds import WIDE
-from mpctensor.ops.core import cast, kind, lift, run_op
+from mpctensor.ops.core import cast, kind, lift
 from mpctensor.ops.elementwise import quotient
 from mpctensor.ops.running import evaluate, tensors_in
 from mpctensor.ops.sorting import shuffle_together
+from mpctensor.ops.tracing import run_op
 from mpctensor.ops.transcendental import root_of_nonnegative
 from mpctensor.owners.storage import load, store
 from mpctensor.tensor import RttTensor

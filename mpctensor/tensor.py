@@ -14,21 +14,36 @@ from mpctensor.graph.special import Array
 Transform = Callable[["RttTensor"], "RttTensor"]
 
 
+class Ops:
+    """What the methods call. The ops are written in terms of tensors, so `ops/methods.py` fills this in."""
+
+    call: Callable[..., Any]
+    call_into: Callable[..., "RttTensor"]
+    call_ufunc: Callable[..., Any]
+    get: Callable[..., "RttTensor"]
+    replaced: Callable[..., "RttTensor"]
+    secret_node: Callable[[Any, Any], Node]
+    reveal: Callable[..., list[Array]]
+
+
+ops = Ops()
+
+
 def _operator(function: np.ufunc, reflected: bool = False) -> Callable[..., "RttTensor"]:
     def method(self: "RttTensor", *other: Any) -> "RttTensor":
         operands = (*other, self) if reflected else (self, *other)
-        return numpy_api.call(function, *operands)
+        return ops.call(function, *operands)
 
     return method
 
 
 def _in_place(function: np.ufunc) -> Callable[["RttTensor", Any], "RttTensor"]:
-    return lambda self, other: numpy_api.call_into(self, function, self, other)
+    return lambda self, other: ops.call_into(self, function, self, other)
 
 
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: "RttTensor", *args: Any, **options: Any) -> Any:
-        return numpy_api.call(function, self, *args, **options)
+        return ops.call(function, self, *args, **options)
 
     method.__doc__ = f"As `numpy.{function.__name__}`."
     return method
@@ -54,7 +69,7 @@ class RttTensor:
     def __init__(self, value: Any, dtype: Any = None) -> None:
         self._view: tuple[weakref.ref[RttTensor], Node | None, Transform, Callable[..., RttTensor]] | None = None
         self._node: Node | None = None
-        self._point_at(value if isinstance(value, Node) else conversion.secret_node(value, dtype))
+        self._point_at(value if isinstance(value, Node) else ops.secret_node(value, dtype))
 
     def _point_at(self, node: Node | None) -> None:
         for counted, change in ((node, 1), (self._node, -1)):
@@ -87,7 +102,7 @@ class RttTensor:
 
     def reveal(self) -> Array:
         """Compute the value and rebuild it at this client."""
-        return running.reveal(self)[0]
+        return ops.reveal(self)[0]
 
     asarray = reveal
 
@@ -137,16 +152,16 @@ class RttTensor:
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> "RttTensor":
-        return core.run_op("index", indexing.get, self, key)
+        return ops.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.assign(core.run_op("assign", indexing.replaced, self, key, value))
+        self.assign(ops.replaced(self, key, value))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return numpy_api.call_ufunc(ufunc, method, inputs, options)
+        return ops.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
-        return numpy_api.call(function, *args, **options)
+        return ops.call(function, *args, **options)
 
     __bool__ = _refusal("bool(x)", "use np.where to choose, np.all or np.any to combine, or x.reveal()")
     __float__ = __int__ = __complex__ = __index__ = _refusal("converting to a number", "use x.reveal()")
@@ -195,18 +210,14 @@ class RttTensor:
         return RttTensor(self.ravel().node)
 
     def reshape(self, *shape: Any, order: str = "C") -> "RttTensor":
-        return numpy_api.call(np.reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
+        return ops.call(np.reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
 
     def transpose(self, *axes: Any) -> "RttTensor":
-        return numpy_api.call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+        return ops.call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
     def sort(self, axis: int = -1, **options: Any) -> None:
         """Sort in place."""
-        self.assign(numpy_api.call(np.sort, self, axis, **options))
+        self.assign(ops.call(np.sort, self, axis, **options))
 
     def fill(self, value: Any) -> None:
         self[...] = value
-
-
-# The ops are written in terms of RttTensor, and its methods in terms of them.
-from mpctensor.ops import conversion, core, indexing, numpy_api, running  # noqa: E402

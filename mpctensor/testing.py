@@ -16,8 +16,9 @@ from mpctensor.display import render_table
 from mpctensor.errors import RangeError
 from mpctensor.graph.kinds import FLOAT64, Kind
 from mpctensor.graph.special import Array
-from mpctensor.ops.core import kind, setting
+from mpctensor.ops.core import kind
 from mpctensor.ops.running import evaluate, tensors_in
+from mpctensor.ops.tracing import setting
 from mpctensor.tensor import RttTensor
 
 _PACKAGE = str(Path(__file__).parent)

@@ -3,8 +3,9 @@ import re
 import pytest
 
 from docs import generate
+from docs.pages import DOCS
 
-PAGES = [generate.DOCS.parent / "README.md", *sorted(generate.DOCS.glob("*.md"))]
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def examples(page):
@@ -21,4 +22,4 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("section", [generate.rtt_ops, generate.numpy_functions])
 def test_the_op_reference_is_current(section):
-    assert section() in (generate.DOCS / "ops.md").read_text(), "run python -m docs.generate"
+    assert section() in (DOCS / "ops.md").read_text(), "run python -m docs.generate"

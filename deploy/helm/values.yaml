@@ -1,7 +1,7 @@
 party: party0
 # The same as `lanes` in the cluster file.
 lanes: 1
-image: mpctensor:0.1.0
+image: mpctensor:0.2.0
 # The port in this party's `listen` address.
 port: 7400
 serviceType: LoadBalancer

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mpctensor.cli import demo, infer, owners, parties
+from mpctensor.cli import data, demo, infer, jobs, models, parties
 from mpctensor.display import printable
 from mpctensor.errors import PartyError, RangeError
 
@@ -26,7 +26,7 @@ for _command in (
     parties.status,
 ):
     app.command()(_command)
-for _name, _group in {"client": parties.client, "data": owners.data, "model": owners.model, "job": owners.job}.items():
+for _name, _group in {"client": parties.client, "data": data.data, "model": models.model, "job": jobs.job}.items():
     app.add_typer(_group, name=_name)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mpctensor.cli.common import say
 from mpctensor.graph.special import Array
 
 
@@ -58,3 +59,11 @@ def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, value)
     os.replace(partial, path)
+
+
+def deliver(outputs: dict[str, Array], output: Path) -> None:
+    if outputs:
+        write_outputs(output, outputs)
+    for name, value in outputs.items():
+        say(f"{name}: {np.array2string(value, threshold=20)}")
+    say(f"Wrote {output}." if outputs else "Done.")

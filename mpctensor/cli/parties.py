@@ -16,7 +16,7 @@ from mpctensor.cli.common import Config, say
 from mpctensor.client.local import DEFAULT_CLIENT, LocalParties, party_command
 from mpctensor.errors import PartyError
 from mpctensor.transport import cluster as files
-from mpctensor.transport import rpc, wire_pb2
+from mpctensor.transport import rpc, setup, wire_pb2
 from mpctensor.transport.cluster import PARTIES, Cluster
 from mpctensor.transport.diagnosis import ask_health
 from mpctensor.transport.identity import check_name, create_identity, days_left
@@ -38,7 +38,7 @@ def up(config: Annotated[Path, typer.Option(help="Where to write the client conf
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     parties = LocalParties([DEFAULT_CLIENT])
     try:
-        config.write_text(files.client_config(DEFAULT_CLIENT, parties.folder), "utf-8")
+        config.write_text(setup.client_config(DEFAULT_CLIENT, parties.folder), "utf-8")
         say(f"Parties are up on {', '.join(parties.addresses)}. Use mt.connect({str(config)!r}). Ctrl-C stops them.")
         while not (ended := [role for role, process in enumerate(parties.processes) if process.poll() is not None]):
             time.sleep(0.2)
@@ -59,7 +59,7 @@ def init(
     _refuse_existing(folder / _CLUSTER)
     names = [check_name(name, "client") for name in dict.fromkeys(clients or [DEFAULT_CLIENT])]
     folder.mkdir(parents=True, exist_ok=True)
-    files.create_trial(folder, [f"127.0.0.1:{port + role}" for role in range(3)], names)
+    setup.create_trial(folder, [f"127.0.0.1:{port + role}" for role in range(3)], names)
     say(
         f"In {folder}, run `mpctensor serve party0`, party1 and party2. Then run `mpctensor status -c {names[0]}.toml`."
     )
@@ -70,7 +70,7 @@ def keygen(name: Annotated[str, typer.Argument(help="party0, party1, party2, or 
     if name in PARTIES:
         create_identity(Path(), name)
     else:
-        files.create_client(Path(), name)
+        setup.create_client(Path(), name)
     say(f"Keep {name}.key to yourself, and hand over {name}.crt.")
 
 
@@ -82,7 +82,7 @@ def assemble(
     _refuse_existing(_CLUSTER)
     clients = sorted(path.stem for path in Path().glob("*.crt") if path.stem not in PARTIES)
     listen = [f"[::]:{address.rpartition(':')[2]}" for address in addresses]
-    files.write_cluster(Path(), addresses, clients, distant, listen)
+    setup.write_cluster(Path(), addresses, clients, distant, listen)
     try:
         files.load_cluster(_CLUSTER)
     except (OSError, ValueError):
@@ -163,7 +163,7 @@ def add(certificate: Annotated[Path, typer.Argument(metavar="NAME.crt")], cluste
     (cluster.parent / f"{name}.crt").write_bytes(pem)
     document = tomlkit.parse(cluster.read_text("utf-8-sig"))
     document.setdefault("clients", tomlkit.table())[name] = f"{name}.crt"
-    files.replace_text(cluster, tomlkit.dumps(document))
+    setup.replace_text(cluster, tomlkit.dumps(document))
     say(f"Added {name}.")
 
 
@@ -173,5 +173,5 @@ def revoke(name: str, cluster: ClusterFile = _CLUSTER) -> None:
     document = tomlkit.parse(cluster.read_text("utf-8-sig"))
     if document.get("clients", {}).pop(name, None) is None:
         raise ValueError(f"{cluster} has no client {name!r}")
-    files.replace_text(cluster, tomlkit.dumps(document))
+    setup.replace_text(cluster, tomlkit.dumps(document))
     say(f"Revoked {name}.")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mpctensor.client.connection import Connection
 from mpctensor.errors import PartyError
-from mpctensor.transport.cluster import create_trial, write_cluster
+from mpctensor.transport.setup import create_trial, write_cluster
 
 DEFAULT_CLIENT = "client"
 

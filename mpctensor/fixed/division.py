@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpctensor.fixed import linear
+from mpctensor.fixed import comparisons
 from mpctensor.fixed.number import (
     MAX_EXTRA_BITS,
     Fixed,
@@ -44,7 +44,7 @@ async def _flip(p: Party, negative: Bits | Words, x: Fixed) -> Fixed:
 
 @elementwise
 async def _signed_reciprocal(p: Party, y: Fixed, kind: Kind) -> Fixed:
-    negative = await linear.is_negative(p, y)
+    negative = await comparisons.is_negative(p, y)
     magnitude = await _flip(p, negative, await in_ring(p, y, min(y.share.bits, ring_for(y.top) + 1)))
     return await _flip(p, negative, await reciprocal(p, magnitude, kind))
 
@@ -91,7 +91,7 @@ async def _long_division(p: Party, x: Fixed, y: Fixed, inverse: Fixed, remainder
         size = max(size, 1) + 1
     # The remainder is now within two divisors of zero.
     shifted = concatenate([remainder.share + y.share, remainder.share, remainder.share - y.share])
-    below = (await linear.is_negative(p, x.holding(shifted, top=3 * y.top))).reshape((3, x.size))
+    below = (await comparisons.is_negative(p, x.holding(shifted, top=3 * y.top))).reshape((3, x.size))
     counts = await (select(p, below, y.share) if remainder_wanted else to_number(p, below, bits))
     count = counts[0] + counts[1] + counts[2]
     if remainder_wanted:
@@ -102,7 +102,7 @@ async def _long_division(p: Party, x: Fixed, y: Fixed, inverse: Fixed, remainder
 async def floor_divide(p: Party, x: Operand, y: Operand, kind: Kind, remainder_wanted: bool) -> Fixed:
     """`x // y` or `x % y`, exactly, with NumPy's signs."""
     (x, divisor), scale = await _as_integers(p, [x, y], kind)
-    negative = await linear.is_negative(p, divisor) if isinstance(y, Fixed) else np.asarray(y < 0)
+    negative = await comparisons.is_negative(p, divisor) if isinstance(y, Fixed) else np.asarray(y < 0)
     x, divisor = await p.together(_flip(p, negative, x), _flip(p, negative, divisor))
     if isinstance(y, Fixed):
         inverse = await reciprocal(p, divisor, FLOAT64)

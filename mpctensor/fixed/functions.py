@@ -8,7 +8,7 @@ from math import ceil, exp, floor, log
 import numpy as np
 
 from mpctensor.fixed import curves
-from mpctensor.fixed.linear import is_negative
+from mpctensor.fixed.comparisons import is_negative
 from mpctensor.fixed.number import Fixed, in_ring, plain, refine, rest, ring_for, with_room
 from mpctensor.graph import special
 from mpctensor.graph.kinds import Kind

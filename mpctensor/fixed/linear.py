@@ -1,4 +1,4 @@
-"""Sums, selection and comparison: the ops that bring their operands to one scale."""
+"""Sums, joins and selection: the ops that bring their operands to one scale."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -15,15 +15,13 @@ from mpctensor.fixed.number import (
     confine,
     exact_scale,
     from_public,
-    in_ring,
     largest,
     refine,
-    rest,
     ring_for,
     with_room,
 )
 from mpctensor.graph.kinds import INT, WIDE, Kind
-from mpctensor.protocol import boolean, comparison
+from mpctensor.protocol import boolean
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Bits, Shared, concatenate, elementwise
 from mpctensor.ring import arithmetic as ring
@@ -143,96 +141,5 @@ async def total(p: Party, x: Fixed, axes: Sequence[int]) -> Fixed:
     return await accumulate(p, x, terms, over_axes)
 
 
-async def is_negative(p: Party, x: Fixed, ignored: int = 0) -> Bits:
-    bits = min(x.signed_bits + (ignored > 0), x.share.bits)
-    return await comparison.is_negative(p, x.share, bits, max(0, min(ignored, bits - 3)))
-
-
-async def _difference(p: Party, x: Operand, y: Operand, kind: Kind) -> Fixed:
-    """`x - y`, without wrapping even for integers."""
-    x, y = await align(p, [x, y], kind, sum, wrap=False)
-    return x.holding(x.share - y.share, top=x.top + y.top)
-
-
-def _equal_range(x: Fixed, values: Words) -> tuple[Words, Words]:
-    """The least and the greatest integer at the scale of `x` that count as equal to public values.
-
-    Like a secret input, a constant stands for what rounds to it, so that `RttTensor(0.1) == 0.1`. One
-    that would round to zero is taken exactly, so that `0 < 1e-9`.
-    """
-    beyond = 2.0 * (x.top + 1)
-    with np.errstate(over="ignore"):
-        units = np.clip(values * 2.0**x.scale, -beyond, beyond)
-    step = 2.0 ** (x.scale - x.precision)
-    nearest = np.rint(units / step) * step
-    nearest = np.where(nearest == 0, units, nearest)
-    # At a finer scale, `x` may also hold the constant as `align` encodes it.
-    finer = np.where(np.rint(units) == 0, units, np.rint(units)) if step > 1 else nearest
-    return np.asarray(np.ceil(np.minimum(nearest, finer))), np.asarray(np.floor(np.maximum(nearest, finer)))
-
-
-async def _below(p: Party, x: Fixed, threshold: Words) -> Bits:
-    """Whether the integers of `x` are below public ones."""
-    if not threshold.any() and np.broadcast_shapes(x.shape, threshold.shape) == x.shape:
-        return await is_negative(p, x)
-    top = x.top + largest(threshold, 0)
-    x = await with_room(p, x, top.bit_length() + 1)
-    return await is_negative(p, x.holding(x.share - from_public(p, threshold, x.kind, 0, x.share.bits).share, top))
-
-
 def negated(x: Fixed) -> Fixed:
     return x.holding(x.share * -1)
-
-
-async def less(p: Party, x: Operand, y: Operand, kind: Kind) -> Bits:
-    if isinstance(x, Fixed) and not isinstance(y, Fixed):
-        return await _below(p, x, _equal_range(x, y)[0] if kind.is_float else y)
-    if isinstance(y, Fixed) and not isinstance(x, Fixed) and kind.is_float:
-        return await _below(p, negated(y), np.asarray(-_equal_range(y, x)[1]))
-    return await is_negative(p, await _difference(p, x, y, kind))
-
-
-async def equal(p: Party, x: Operand, y: Operand, kind: Kind) -> Bits:
-    x, y = (x, y) if isinstance(x, Fixed) else (y, x)
-    assert isinstance(x, Fixed)
-    if kind.is_float and not isinstance(y, Fixed):
-        low, high = _equal_range(x, y)
-        if not np.array_equal(low, high):
-            below, above = await p.together(less(p, x, y, kind), less(p, y, x, kind))
-            return (below ^ above).inverted(p)
-        y = np.asarray(low * 2.0**-x.scale)
-    difference = await add(p, x, y, kind, subtract=True)
-    bits = min(max(1, difference.top.bit_length()), difference.share.bits)
-    return await comparison.is_zero(p, difference.share, bits)
-
-
-async def from_bits(p: Party, x: Bits, kind: Kind) -> Fixed:
-    return Fixed(await boolean.to_number(p, x, kind.ring), kind, 0, 1, kind.fraction)
-
-
-async def floor(p: Party, x: Fixed) -> Fixed:
-    """Round either way, then step down where the remainder is negative."""
-    if x.scale <= 0:
-        return x
-    x = await with_room(p, x, max(x.share.bits, x.scale + 4))
-    nearby = await coarsen(p, x, 0)
-    remainder = x.share.narrow(x.scale + 1) - (await in_ring(p, nearby, x.scale + 1)).share * (1 << x.scale)
-    excess = await boolean.to_number(p, await comparison.is_negative(p, remainder, x.scale + 1), nearby.share.bits)
-    return Fixed(nearby.share - excess, x.kind, 0, nearby.top, x.kind.fraction)
-
-
-async def cast(p: Party, x: Fixed, kind: Kind) -> Fixed:
-    """Between numeric kinds. A float that becomes an integer must be whole."""
-    if kind is INT:
-        x = await coarsen(p, x, 0)
-        if x.top >= FULL_INTEGER:
-            edge = np.array(2.0**63)
-            below, inside = await p.together(_below(p, x, np.asarray(-edge)), _below(p, x, edge))
-            boolean.expect_false(p, below)
-            boolean.expect_false(p, inside.inverted(p))
-        return await rest(p, Fixed(x.share, INT, 0, x.top, 0))
-    if x.kind is INT:
-        x = await with_room(p, x, ring_for(x.top))
-    extra = 0 if x.kind is WIDE else x.precision - x.kind.fraction
-    x = Fixed(x.share, kind, x.scale, x.top, max(kind.fraction, min(kind.fraction, x.kind.fraction) + extra))
-    return await coarsen(p, await confine(p, x), x.precision)

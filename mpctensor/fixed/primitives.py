@@ -7,8 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from mpctensor.fixed import contraction, division, functions, linear, number, powers, products, sorting
-from mpctensor.fixed.number import FULL_INTEGER, Fixed, Operand, plain
+from mpctensor.fixed import (
+    casts,
+    comparisons,
+    contraction,
+    division,
+    functions,
+    linear,
+    number,
+    powers,
+    products,
+    sorting,
+)
+from mpctensor.fixed.number import FULL_INTEGER, Fixed, Operand
 from mpctensor.graph.kinds import BOOL, INT, KINDS, ORDER, Kind
 from mpctensor.graph.primitives import PRIMITIVES, UNKNOWN, Attrs, Family, Type
 from mpctensor.protocol import bitwise, boolean, permutation
@@ -102,14 +113,14 @@ _SECURE: dict[str, Callable[..., Step[Value]]] = {
     "divide": lambda p, attrs, result, x, y: _divide(p, x, y, attrs, result.kind),
     "floor_divide": lambda p, attrs, result, x, y: division.floor_divide(p, x, y, result.kind, False),
     "remainder": lambda p, attrs, result, x, y: division.floor_divide(p, x, y, result.kind, True),
-    "less": lambda p, attrs, result, x, y: linear.less(p, x, y, _kind(x, y)),
-    "equal": lambda p, attrs, result, x, y: linear.equal(p, x, y, _kind(x, y)),
+    "less": lambda p, attrs, result, x, y: comparisons.less(p, x, y, _kind(x, y)),
+    "equal": lambda p, attrs, result, x, y: comparisons.equal(p, x, y, _kind(x, y)),
     "select": lambda p, attrs, result, condition, x, y: linear.select(p, condition, x, y, result.kind),
     "and": lambda p, attrs, result, x, y: (_and if result.kind is BOOL else _integer_and)(p, x, y),
     "xor": lambda p, attrs, result, x, y: _local(_bits(p, x) ^ _bits(p, y)),
     "all": lambda p, attrs, result, x: _all(p, x, attrs, result),
-    "cast": lambda p, attrs, result, x: (linear.from_bits if isinstance(x, Bits) else linear.cast)(p, x, result.kind),
-    "floor": lambda p, attrs, result, x: linear.floor(p, x),
+    "cast": lambda p, attrs, result, x: (casts.from_bits if isinstance(x, Bits) else casts.cast)(p, x, result.kind),
+    "floor": lambda p, attrs, result, x: casts.floor(p, x),
     "settle": lambda p, attrs, result, x: _local(x) if x.kind is INT else number.settle(p, x),
     "assume": lambda p, attrs, result, x: _local(_assume(x, attrs[0])),
     "exp": lambda p, attrs, result, x: functions.exponential(p, x, attrs[0], bool(attrs[1])),
@@ -140,8 +151,7 @@ def _constant(p: Party, op: str, result: Type) -> Value:
         return permutation.random_permutation(p, *result.shape)
     if result.kind is BOOL:
         return Bits.public(p, np.full(result.shape, op == "all"))
-    zeros = number.from_public(p, np.zeros(result.shape, np.int64), result.kind, 0)
-    return plain(zeros.share, result.kind, 0, 0)
+    return number.from_public(p, np.zeros(result.shape, np.int64), result.kind, 0)
 
 
 def run(p: Party, op: str, attrs: Attrs, result: Type, inputs: list[Any]) -> Step[Value]:

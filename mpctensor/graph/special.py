@@ -1,4 +1,4 @@
-"""Plain float64 versions of the functions that NumPy lacks."""
+"""Functions of plain arrays that NumPy lacks."""
 
 import math
 from typing import Any
@@ -12,6 +12,10 @@ Array = NDArray[Any]
 def peak(x: Array) -> float:
     """The largest magnitude, or NaN if there is one."""
     return float(max(x.max(initial=0), -x.min(initial=0)))
+
+
+def first_position(flags: Array) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
 
 
 def sigmoid(x: Array) -> Array:

@@ -11,7 +11,8 @@ from mpctensor.onnx import classical, layers, layout, maths, recurrent  # noqa: 
 from mpctensor.onnx.steps import OPERATORS, Block, Constant, Step
 from mpctensor.onnx.visibility import METADATA_INPUTS
 from mpctensor.ops.conversion import public
-from mpctensor.ops.core import cast, kind, known, run_op
+from mpctensor.ops.core import cast, kind, known
+from mpctensor.ops.tracing import run_op
 from mpctensor.tensor import RttTensor
 
 # These can leave the range of a narrow integer type, in which ONNX wraps.

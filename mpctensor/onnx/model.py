@@ -14,7 +14,8 @@ from mpctensor.onnx.interpreter import Interpreter
 from mpctensor.onnx.reading import Reading, Signature, read
 from mpctensor.onnx.steps import OPERATORS, Constant
 from mpctensor.ops import conversion
-from mpctensor.ops.core import cast, setting
+from mpctensor.ops.core import cast
+from mpctensor.ops.tracing import setting
 from mpctensor.tensor import RttTensor
 
 # The weight of a column in the millions is tiny, so it is shared larger and shrunk by a public factor.

@@ -10,13 +10,9 @@ from mpctensor.graph import node
 from mpctensor.graph.kinds import FLOAT32, INT, Kind, kind_of
 from mpctensor.graph.node import Node, check_size
 from mpctensor.graph.primitives import Type
-from mpctensor.graph.special import Array
+from mpctensor.graph.special import Array, first_position
 from mpctensor.ops import core
 from mpctensor.tensor import RttTensor
-
-
-def _position(flags: Array) -> tuple[int, ...]:
-    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
 
 
 def _copy_of(value: Any, dtype: Any) -> tuple[Array, Kind]:
@@ -30,7 +26,7 @@ def _copy_of(value: Any, dtype: Any) -> tuple[Array, Kind]:
     own = kind_of(array.dtype)
     kind = own if dtype is None else kind_of(dtype)
     if kind is INT and (own.is_float or array.dtype == np.uint64) and not (fits := np.abs(array) < 2**63).all():
-        raise RangeError(f"the element at {_position(~fits)} does not fit int64")
+        raise RangeError(f"the element at {first_position(~fits)} does not fit int64")
     with np.errstate(over="ignore"):
         return np.array(array, kind.dtype, order="C"), kind
 
@@ -41,10 +37,10 @@ def checked_secret(value: Any, dtype: Any, encoded: bool) -> tuple[Array, Kind]:
     # Messages give the position and never the value.
     if kind.is_float and array.size and not max(array.max(), -array.min()) <= 2.0**kind.limit:
         if not np.isfinite(array).all():
-            raise ValueError(f"the element at {_position(~np.isfinite(array))} is NaN or infinite")
+            raise ValueError(f"the element at {first_position(~np.isfinite(array))} is NaN or infinite")
         if encoded:
             advice = "use float64" if kind is FLOAT32 else "scale the data down"
-            position = _position(np.abs(array) > 2.0**kind.limit)
+            position = first_position(np.abs(array) > 2.0**kind.limit)
             raise RangeError(
                 f"the element at {position} is beyond {2.0**kind.limit:.2g}, the most for {kind}; {advice}"
             )

@@ -7,7 +7,7 @@ import numpy as np
 from mpctensor.graph.kinds import BOOL, INT, KINDS, WIDE, Kind
 from mpctensor.graph.primitives import UNKNOWN
 from mpctensor.ops import core, masks
-from mpctensor.ops.core import apply, cast, constant, floats, kind, known, lift, numbers, undefined_where, unify
+from mpctensor.ops.core import apply, cast, constant, floats, kind, lift, numbers, undefined_where, unify
 from mpctensor.tensor import RttTensor
 
 
@@ -136,48 +136,6 @@ def logical_xor(x: Any, y: Any) -> RttTensor:
 def logical_or(x: Any, y: Any) -> RttTensor:
     x, y = _truth(x), _truth(y)
     return x ^ y ^ (x & y)
-
-
-def _integers(*values: Any) -> list[RttTensor]:
-    operands = unify(*values)
-    if kind(operands[0]).is_float:
-        raise TypeError("bitwise operators take bool or int64, not floats")
-    return operands
-
-
-def bitwise_and(x: Any, y: Any) -> RttTensor:
-    return apply("and", *_integers(x, y))
-
-
-def bitwise_or(x: Any, y: Any) -> RttTensor:
-    x, y = _integers(x, y)
-    return logical_or(x, y) if kind(x) is BOOL else x + y - (x & y)
-
-
-def bitwise_xor(x: Any, y: Any) -> RttTensor:
-    x, y = _integers(x, y)
-    return logical_xor(x, y) if kind(x) is BOOL else x + y - 2 * (x & y)
-
-
-def invert(x: Any) -> RttTensor:
-    (x,) = _integers(x)
-    return logical_not(x) if kind(x) is BOOL else -1 - x
-
-
-def _shift_factor(x: Any, bits: Any) -> tuple[RttTensor, RttTensor]:
-    bits = np.asarray(known(bits, "a shift"))
-    if bits.dtype.kind not in "iu" or not ((bits >= 0) & (bits < 63)).all():
-        raise ValueError("a shift must be an integer from 0 to 62")
-    x, factor = _integers(x, constant(1 << bits.astype(np.int64), INT))
-    return x, factor
-
-
-def left_shift(x: Any, bits: Any) -> RttTensor:
-    return multiply(*_shift_factor(x, bits))
-
-
-def right_shift(x: Any, bits: Any) -> RttTensor:
-    return floor_divide(*_shift_factor(x, bits))
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> RttTensor:

@@ -10,11 +10,12 @@ import numpy as np
 from mpctensor.graph.kinds import FLOAT64, WIDE
 from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family, groups_of, spread_spans
 from mpctensor.ops.contraction import contract
-from mpctensor.ops.core import Record, apply, cast, kind, undefined_where
+from mpctensor.ops.core import apply, cast, kind, undefined_where
 from mpctensor.ops.elementwise import assume_within, quotient, where
 from mpctensor.ops.indexed import segment_sum
 from mpctensor.ops.reductions import count_of, reduced_shape, running_sum
 from mpctensor.ops.shapes import along, broadcast_to, moveaxis, reshaped, spread, sum_to_shape, transposed
+from mpctensor.ops.tracing import Record
 from mpctensor.ops.transcendental import exp_of_nonpositive
 from mpctensor.tensor import RttTensor
 

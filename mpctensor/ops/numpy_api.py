@@ -9,6 +9,7 @@ import numpy as np
 
 from mpctensor.graph.kinds import BOOL, kind_of
 from mpctensor.ops import (
+    bitwise,
     contraction,
     elementwise,
     indexed,
@@ -19,7 +20,8 @@ from mpctensor.ops import (
     statistics,
     transcendental,
 )
-from mpctensor.ops.core import cast, constant, floats, kind, lift, run_op, unify
+from mpctensor.ops.core import cast, constant, floats, kind, lift, unify
+from mpctensor.ops.tracing import run_op
 from mpctensor.tensor import RttTensor
 
 Function = Callable[..., Any]
@@ -49,10 +51,10 @@ TABLE: dict[Function, Function] = {
     **_same_names(
         elementwise,
         """add subtract negative multiply square divide reciprocal floor_divide remainder fmod less less_equal
-        greater greater_equal equal not_equal logical_not logical_and logical_or logical_xor bitwise_and bitwise_or
-        bitwise_xor invert left_shift right_shift where maximum minimum clip absolute sign copysign heaviside floor
-        ceil trunc rint round isfinite isnan nan_to_num isclose""",
+        greater greater_equal equal not_equal logical_not logical_and logical_or logical_xor where maximum minimum
+        clip absolute sign copysign heaviside floor ceil trunc rint round isfinite isnan nan_to_num isclose""",
     ),
+    **_same_names(bitwise, "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"),
     **_same_names(
         transcendental,
         """exp expm1 exp2 log log1p log2 log10 logaddexp sqrt cbrt hypot power float_power sinh cosh tan arcsin

@@ -9,7 +9,7 @@ from mpctensor.client.session import Session
 from mpctensor.errors import DomainError
 from mpctensor.graph.kinds import BOOL
 from mpctensor.graph.node import Node, make, public
-from mpctensor.graph.special import Array
+from mpctensor.graph.special import Array, first_position
 from mpctensor.tensor import RttTensor
 
 # Each op adds this much to its session's backlog, and each input its bytes.
@@ -72,13 +72,11 @@ def reveal(*tensors: RttTensor) -> list[Array]:
 
 
 def with_marks(value: Array, marks: Array | None) -> Array:
-    if marks is None or not marks.any():
+    if marks is None or not (value.size and marks.any()):
         return value
     if value.dtype.kind == "f":
         return np.where(marks & np.isfinite(value), np.nan, value)
-    position = tuple(int(i) for i in np.argwhere(np.broadcast_to(marks, value.shape))[0]) if value.size else None
-    if position is None:
-        return value
+    position = first_position(np.broadcast_to(marks, value.shape))
     raise DomainError(
         f"the element at {position} depends on an undefined value, such as a division by zero, the log of a "
         "negative number or an index out of range; guard it with np.where"

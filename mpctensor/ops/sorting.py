@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from mpctensor.graph.kinds import BOOL, INT
 from mpctensor.ops.core import apply, cast, constant, kind, lift, numbers
 from mpctensor.ops.masks import with_finite_masks
-from mpctensor.ops.shapes import along, broadcast_to, concatenate, moveaxis, picked, ravel, reshaped
+from mpctensor.ops.shapes import along, broadcast_to, concatenate, flat_or_along, moveaxis, picked, ravel, reshaped
 from mpctensor.tensor import RttTensor
 
 # Sorting costs about as much for each element as comparing it with this many others.
@@ -37,7 +37,8 @@ def permuted(x: RttTensor, order: RttTensor, inverse: bool = False) -> RttTensor
 
 
 def _rows(a: Any, axis: int | None) -> tuple[RttTensor, int]:
-    return (ravel(a), -1) if axis is None else (moveaxis(a, axis, -1), axis)
+    a, axis = flat_or_along(a, axis)
+    return moveaxis(a, axis, -1), axis
 
 
 def _places(rows: RttTensor) -> RttTensor:

@@ -7,6 +7,7 @@ from mpctensor.client.draft import Draft, raw_values
 from mpctensor.client.session import Session
 from mpctensor.graph import plan
 from mpctensor.graph.node import Node, make
+from mpctensor.graph.primitives import Type
 from mpctensor.graph.special import Array
 from mpctensor.ops.running import for_receiver, with_marks
 from mpctensor.tensor import RttTensor
@@ -45,6 +46,12 @@ def frozen(draft: Draft, input_names: Sequence[str] = ()) -> wire_pb2.Computatio
     return wire_pb2.Computation(job=draft.job, publics=b"".join(raw_values(draft.leaves("public"))), inputs=input_names)  # type: ignore[arg-type]
 
 
+def input_types(computation: wire_pb2.Computation) -> dict[str, Type]:
+    steps = deserialise(computation.job.program)
+    types = [type for type, step in zip(plan.check(steps), steps, strict=True) if step.op == "input"]
+    return dict(zip(computation.inputs, types, strict=True))
+
+
 def run_computation(
     session: Connection,
     computation: wire_pb2.Computation,
@@ -56,8 +63,7 @@ def run_computation(
     job.reveal.extend(position for result in results for position in result.positions)
     instructions = deserialise(job.program)
     types = plan.check(instructions)
-    kinds = [type.kind for type, step in zip(types, instructions, strict=True) if step.op == "input"]
-    values = [(inputs[name], kind) for name, kind in zip(computation.inputs, kinds, strict=True)]
+    values = [(inputs[name], type.kind) for name, type in input_types(computation).items()]
     revealed = [types[position] for position in job.reveal]
     outputs = iter(session.submit(job, [computation.publics], values, revealed, [step.op for step in instructions]))
     return {r.name: with_marks(next(outputs), next(outputs) if len(r.positions) > 1 else None) for r in results}

@@ -10,17 +10,15 @@ import numpy as np
 
 from mpctensor.client.connection import Connection
 from mpctensor.client.draft import Draft
-from mpctensor.graph import plan
 from mpctensor.graph.node import Node, in_order
 from mpctensor.graph.primitives import Shape, Type
 from mpctensor.graph.special import Array
 from mpctensor.ops.conversion import checked_secret
 from mpctensor.owners import catalog
-from mpctensor.owners.recording import Recording, frozen, result_parts, run_computation
+from mpctensor.owners.recording import Recording, frozen, input_types, result_parts, run_computation
 from mpctensor.owners.storage import stored_leaf
 from mpctensor.tensor import RttTensor
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.streams import deserialise
 
 if TYPE_CHECKING:
     from mpctensor.onnx.model import Model
@@ -74,12 +72,6 @@ def publish_model(
             draft.job.results.add(name=output, positions=[draft.positions[node] for node in parts])
         description.variants.append(frozen(draft, [names[node] for node in draft.leaves("input")]))
     catalog.write(session, description, list(secrets.values()))
-
-
-def input_types(variant: wire_pb2.Computation) -> dict[str, Type]:
-    steps = deserialise(variant.job.program)
-    types = [type for type, step in zip(plan.check(steps), steps, strict=True) if step.op == "input"]
-    return dict(zip(variant.inputs, types, strict=True))
 
 
 def _requests(accepted: list[dict[str, Type]], inputs: Mapping[str, Array]) -> list[tuple[int, dict[str, Array]]]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mpctensor.ops.core import lift, run_op, undefined_where
+from mpctensor.ops.core import lift, undefined_where
 from mpctensor.ops.elementwise import assume_within, minimum, where
 from mpctensor.ops.indexed import gather
 from mpctensor.ops.shapes import concatenate, pad
 from mpctensor.ops.sorting import count_below, sort_by
+from mpctensor.ops.tracing import run_op
 from mpctensor.owners import storage
 from mpctensor.tensor import RttTensor
 

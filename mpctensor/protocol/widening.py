@@ -10,7 +10,6 @@ import numpy as np
 from mpctensor.protocol.arithmetic import from_view, to_view
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Shared, Summand, elementwise
-from mpctensor.ring import arithmetic as ring
 from mpctensor.ring.fused import Word, fused
 from mpctensor.ring.words import Words, constant, word_dtype
 
@@ -105,9 +104,12 @@ def _wrap_times(p: Party, x: Shared, y: Shared, bits: int) -> Words:
 
 
 @fused
-def _integer_product(term: Word, pad: Word, bits: Word, y_term: Word, y_pad: Word, y_bits: Word, holds_m: Word) -> Word:
-    product = _integer_term(term, pad, bits, holds_m) * _integer_term(y_term, y_pad, y_bits, holds_m)
-    return (product & (0 - holds_m)) - (2 * product & (holds_m - 1))
+def _product(
+    x_term: Word, x_pad: Word, x_bits: Word, y_term: Word, y_pad: Word, y_bits: Word, holds_m: Word,
+    x_wraps: Word, x_unit: Word, y_wraps: Word, y_unit: Word,
+) -> Word:  # fmt: skip
+    product = _integer_term(x_term, x_pad, x_bits, holds_m) * _integer_term(y_term, y_pad, y_bits, holds_m)
+    return (product & (0 - holds_m)) - (2 * product & (holds_m - 1)) + x_wraps * x_unit + y_wraps * y_unit
 
 
 def widened_product(p: Party, x: Shared, y: Shared, bits: int) -> Summand:
@@ -116,8 +118,11 @@ def widened_product(p: Party, x: Shared, y: Shared, bits: int) -> Summand:
     An operand in a smaller ring must be fit for `widen`. No round, and three times the bits that it lacks.
     """
     assert max(x.bits, y.bits) <= bits <= x.bits + y.bits
-    part = _integer_product(*x.arrays, x.bits, *y.arrays, y.bits, int(p.role > 0), out=word_dtype(bits))
-    for first, second, weight in [(x, x, 4)] if x is y else [(x, y, 2), (y, x, 2)]:
-        if (added := bits - first.bits - 1) > 0:
-            part = ring.add_product(part, _wrap_times(p, first, second, added), constant(weight << first.bits, bits))
+
+    def wraps(first: Shared, second: Shared, weight: int) -> tuple[Words, Words]:
+        added, unit = bits - first.bits - 1, constant(weight << first.bits, bits)
+        return _wrap_times(p, first, second, added) if weight and added > 0 else constant(0, 64), unit
+
+    corrections = (*wraps(x, x, 4), *wraps(x, x, 0)) if x is y else (*wraps(x, y, 2), *wraps(y, x, 2))
+    part = _product(*x.arrays, x.bits, *y.arrays, y.bits, int(p.role > 0), *corrections, out=word_dtype(bits))
     return Summand(part, bits, three=True)

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from mpctensor.graph.kinds import FLOAT32, kind_of
 from mpctensor.ops import indexed, shapes, sorting
 from mpctensor.ops.core import cast, constant, kind, lift, unify
-from mpctensor.ops.elementwise import where
+from mpctensor.ops.elementwise import assume_within, where
 from mpctensor.ops.rtt.naming import op
 from mpctensor.ops.shapes import as_ints
 from mpctensor.tensor import RttTensor
@@ -147,7 +147,7 @@ def rtt_one_hot(
         raise ValueError("depth cannot be negative")
     index = indexed.as_index(lift(indices))
     outside = (index < 0) | (index >= depth)
-    index = indexed.assume_within(where(outside, -1, index), depth.bit_length())
+    index = assume_within(where(outside, -1, index), depth.bit_length())
     hot = shapes.moveaxis(indexed.one_hot(index, depth), -1, -1 if axis is None else axis)
     if on_value is None and off_value is None:
         return cast(hot, FLOAT32 if dtype is None else kind_of(dtype))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from mpctensor.ops.core import run_op
+from mpctensor.ops.tracing import run_op
 
 Op = Callable[..., Any]
 OPS: dict[str, Op] = {}

@@ -1,0 +1,90 @@
+"""`mpctensor model`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import mpctensor as mt
+from mpctensor.cli.arrays import check_output, deliver, read_inputs
+from mpctensor.cli.common import Config, Inputs, Output, Users, progress, say
+from mpctensor.client.connection import Connection
+from mpctensor.display import render_table
+from mpctensor.owners import catalog
+from mpctensor.owners.recording import input_types
+from mpctensor.transport import wire_pb2
+
+model = typer.Typer(help="Serve a secret model to named clients.", no_args_is_help=True)
+
+
+@contextmanager
+def _all_lanes(config: Path) -> Iterator[list[Connection]]:
+    with ExitStack() as stack:
+        first = stack.enter_context(mt.connect(config))
+        yield [first, *(stack.enter_context(mt.connect(config, lane)) for lane in range(1, first.lanes))]
+
+
+def _sizes(options: list[str]) -> dict[str, list[int]]:
+    parts = [option.partition("=") for option in options]
+    if not all(length.strip().isdecimal() for _, _, lengths in parts for length in lengths.split(",")):
+        raise ValueError("--size must look like batch=1,16")
+    return {axis: [int(length) for length in lengths.split(",")] for axis, _, lengths in parts}
+
+
+@model.command()
+def publish(
+    file: Annotated[Path, typer.Argument(metavar="MODEL.onnx")],
+    name: str,
+    config: Config,
+    users: Users = None,
+    size: Annotated[list[str] | None, typer.Option(metavar="AXIS=N,N", help="Lengths for a dynamic axis.")] = None,
+) -> None:
+    """Publish an ONNX model on every lane, replacing any of that name."""
+    loaded = mt.load_onnx(file)
+    with _all_lanes(config) as lanes:
+        for lane in lanes:
+            with lane:
+                mt.publish_model(name, loaded, users or (), _sizes(size or []))
+    say(f"Published {name} for {', '.join(users or ['yourself'])}.")
+
+
+@model.command("list")
+def list_models(config: Config) -> None:
+    """List the models that you may run, and the inputs that they take."""
+    with mt.connect(config) as session:
+        entries = catalog.listing(session, wire_pb2.MODELS)
+    rows = [
+        (
+            catalog.path_of(entry.description.key),
+            ", ".join(entry.description.users),
+            ", ".join(f"{name}: {type.kind}{list(type.shape)}" for name, type in input_types(variant).items()),
+        )
+        for entry in entries
+        for variant in entry.description.variants
+    ]
+    say(render_table(("name", "users", "inputs"), rows, left=3))
+
+
+@model.command("run")
+def run_model(
+    name: str, inputs: Inputs, config: Config, output: Output = Path("outputs.npz"), overwrite: bool = False
+) -> None:
+    """Run OWNER/NAME on your secret input."""
+    check_output(output, overwrite)
+    with _all_lanes(config) as lanes:
+        variants = catalog.find(lanes[0], catalog.key_of(wire_pb2.MODELS, name, lanes[0].name)).description.variants
+        arrays = read_inputs(inputs, [name for variant in variants[:1] for name in variant.inputs])
+        deliver(mt.run_model(name, arrays, lanes, partial(progress, description="Running on shares")), output)
+
+
+@model.command("delete")
+def delete_model(name: str, config: Config) -> None:
+    """Delete your model from every lane."""
+    with _all_lanes(config) as lanes:
+        key = catalog.key_of(wire_pb2.MODELS, name, lanes[0].name)
+        holders = [lane for lane in lanes if any(e.description.key == key for e in catalog.listing(lane, key.section))]
+        for lane in holders or lanes[:1]:
+            catalog.remove(lane, key)
