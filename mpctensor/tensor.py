@@ -63,7 +63,7 @@ class RttTensor:
     """
 
     __slots__ = ("__weakref__", "_node", "_view")
-    __array_priority__ = 1000
+    __array_priority__ = __pandas_priority__ = 5000
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, value: Any, dtype: Any = None) -> None:
@@ -165,7 +165,10 @@ class RttTensor:
 
     __bool__ = _refusal("bool(x)", "use np.where to choose, np.all or np.any to combine, or x.reveal()")
     __float__ = __int__ = __complex__ = __index__ = _refusal("converting to a number", "use x.reveal()")
-    __array__ = tolist = item = _refusal("converting to NumPy or a list", "use x.reveal(), or np.stack to join tensors")
+    __array__ = tolist = item = _refusal(
+        "converting to NumPy or a list",
+        "use x.reveal(), join with np.stack or np.column_stack, or make the other array an mt.RttTensor",
+    )
     __contains__ = _refusal("`in`", "use np.isin")
 
     def __reduce__(self) -> NoReturn:

@@ -45,7 +45,7 @@ class Session:
 class Server:
     def __init__(self, cluster_file: Path, role: int, key_file: Path, state: Path, lane: int) -> None:
         self._role, self._lane, self._cluster_file = role, lane, cluster_file
-        self._loaded: tuple[object, Cluster] | None = None
+        self._loaded: tuple[object, Cluster] = None, load_cluster(cluster_file, lane)
         self._credentials = load_credentials(key_file, self.cluster.parties[role].certificate)
         state.mkdir(parents=True, exist_ok=True)
         self._store, self._audit = Store(state, role), monitoring.Audit(state / "audit.log")
@@ -76,7 +76,7 @@ class Server:
         """As the file stands now, so that adding or revoking a client needs no restart."""
         status = self._cluster_file.stat()
         stamp = status.st_ino, status.st_mtime_ns, status.st_size
-        if self._loaded is None or self._loaded[0] != stamp:
+        if self._loaded[0] != stamp:
             self._loaded = stamp, load_cluster(self._cluster_file, self._lane)
         return self._loaded[1]
 

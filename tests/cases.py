@@ -435,6 +435,9 @@ NUMPY = [
     ("secret indices", lambda x, i: (x[i], x[:, i[0]], x[i, :, i], x[..., i, 1]), [T, integers(-2, 2, 5)], "fi"),
     ("assign slice", lambda x, v: ref.assigned(x, np.s_[::2, 1:], v), [M, (4,)], "fib"),
     ("assign indices", lambda x, v: ref.assigned(x, [2, 0, 2], v), [M, M]),
+    ("assign mask and column", lambda x: ref.assigned(x, (x[:, 1] < 0, 0), 2), [M], "fi"),
+    ("assign mask after others", lambda x: ref.assigned(x, (slice(1, None), ..., x[0, 0] < 0), 2), [T]),
+    ("mean where", lambda x: np.mean(x, 1, where=x >= x[:, :1] - 0.125), [M]),
     ("assign mask", lambda x: ref.assigned(x, x < 0, 2), [M], "fi"),
     (
         "assign secret indices",

@@ -50,6 +50,9 @@ def test_infer(cluster, files):
     np.savez(files / "x.npz", x=normal(35, 4).astype(float))
     cli("infer", "m.onnx", "x.npz", "-c", config, "--overwrite", cwd=files)
     assert_right(np.load(files / "outputs.npz")["y"], expected, steps=3)
+    np.savetxt(files / "x.csv", normal(35, 4), delimiter=",", header="a,b,c,d", comments="")
+    cli("infer", "m.onnx", "x.csv", "-c", config, "-o", "csv.npz", cwd=files)
+    assert_right(np.load(files / "csv.npz")["y"], expected, steps=3)
     assert "not a .npy" in cli("infer", "m.onnx", "m.onnx", "-o", "o.npz", cwd=files, expect=1)
     assert "takes {'x'" in cli("infer", "m.onnx", "z=x.npy", "-o", "o.npz", cwd=files, expect=1)
 
@@ -66,7 +69,8 @@ def test_infer_does_not_split_rows_that_depend_on_each_other(body):
 def test_data_commands(cluster, tmp_path):
     alice, bob = (["-c", cluster.parties.config(name)] for name in ("alice", "bob"))
     (tmp_path / "t.csv").write_text(CSV)
-    cli("data", "upload", tmp_path / "t.csv", "people", "--user", "bob", *alice)
+    assert "warning" not in cli("data", "upload", tmp_path / "t.csv", "people", "--user", "bob", *alice)
+    assert "warning: the users ['bobb']" in cli("data", "upload", tmp_path / "t.csv", "typo", "--user", "bobb", *alice)
     assert "exists" in cli("data", "upload", tmp_path / "t.csv", "people", *alice, expect=1)
     assert re.search(r"alice/people +float64\[3, 3\] +bob +id, age, income", cli("data", "list", *bob))
     with cluster.connect("alice"):
@@ -90,6 +94,20 @@ def test_tables_as_people_save_them(tmp_path, text):
     (tmp_path / "t [1]*.csv").write_text(text, newline="")
     values, names = read_table(tmp_path / "t [1]*.csv")
     assert (values.tolist(), names) == ([[1, 34, 52000.5], [2, 51, 0.25], [3, 29, -7]], ["id", "age", "income"])
+
+
+def test_true_and_false_are_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text("id,member\n1,True\n2,FALSE\n")
+    assert read_table(tmp_path / "t.csv")[0].tolist() == [[1, 1], [2, 0]]
+
+
+def test_setting_up_in_the_wrong_order_names_the_next_step(tmp_path):
+    assert "`mpctensor assemble` writes it" in cli("serve", "party0", cwd=tmp_path, expect=1)
+    assert "`mpctensor keygen` writes it" in cli("assemble", *["127.0.0.1:1"] * 3, cwd=tmp_path, expect=1)
+    cli("init", "--port", free_ports(3), cwd=tmp_path)
+    assert "is the cluster file" in cli("status", "-c", "cluster.toml", cwd=tmp_path, expect=1)
+    assert "carol.toml" in cli("keygen", "carol", cwd=tmp_path)
+    assert "`mpctensor client add` there too" in cli("status", "-c", "carol.toml", cwd=tmp_path, expect=1)
 
 
 def test_parquet(tmp_path):

@@ -25,7 +25,7 @@ COSTS = {
     "sigmoid": (lambda x, y: mt.rtt_sigmoid(x), "float32", (7, 772096)),
     "exp": (lambda x, y: np.exp(x), "float32", (7, 579584)),
     "log": (lambda x, y: np.log(x), "float32", (14, 1138688)),
-    "rsqrt": (lambda x, y: mt.rtt_rsqrt(x), "float32", (14, 1306624)),
+    "rsqrt": (lambda x, y: mt.rtt_rsqrt(x), "float32", (14, 1335296)),
     "divide": (lambda x, y: x / y, "float32", (22, 2073088)),
     "floor divide": (lambda x, y: x // y, "float32", (33, 4798464)),
     "bitwise and": (lambda x, y: x & y, "int64", (9, 3178496)),

@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from skl2onnx import to_onnx
-from sklearn import datasets, ensemble, linear_model, neural_network, pipeline, preprocessing
+from sklearn import compose, datasets, ensemble, impute, linear_model, neural_network, pipeline, preprocessing
 
 import mpctensor as mt
 from tests.checks import assert_right
@@ -117,6 +117,16 @@ def test_scikit_learn_on_unscaled_columns(secure, data, estimator):
         for constant in loaded._constants.values()
         if constant.value.dtype.kind == "f" and constant.value.ndim
     )
+
+
+@pytest.mark.parametrize("missing", [np.nan, -1])
+def test_scikit_learn_with_categories_and_missing_values(secure, missing):
+    rng = np.random.default_rng(0)
+    x = F(np.column_stack([rng.integers(-1, 90, 60), rng.choice([2, 5, 11], 60)]))
+    encoder = preprocessing.OneHotEncoder(handle_unknown="ignore")
+    columns = compose.make_column_transformer((impute.SimpleImputer(missing_values=missing), [0]), (encoder, [1]))
+    model = pipeline.make_pipeline(columns, linear_model.Ridge()).fit(x, x.prod(1))
+    check(to_onnx(model, x[:1]), steps=1, X=F([[-1, 5], [30, 11], [7, 3]]))
 
 
 def test_weights_are_secret_however_they_are_stored(secure):

@@ -38,6 +38,11 @@ ORDINARY = {
     "constants equal their secrets": (lambda x: (x == 0.1) ^ (x >= 0.001) ^ (x < 1e-9), [0.1, 0.001, 0]),
     "norm with squares out of range": (np.linalg.norm, [6e5, -7e5]),
     "base near one": (lambda x, y: x**y, [1, 1 + 2**-18, 1 - 2**-17], [1e6, 1e6, 5e5]),
+    "inverse, then a large secret": (lambda x, y: 1 / x * y, [9e5, -7777, 3], [8e5, 1e6, 1]),
+    "inverse root, then a large secret": (lambda x, y: x**-0.5 * y, [9e5, 7777], [1e3, 100]),
+    "inverse square, then large secrets": (lambda x, y: x**-2 * y * y, [9e5, 7777], [8e5, 1e4]),
+    "tiny inverse weights": (lambda x, y: np.average(y, weights=1 / x), [9e5, 7e5, 5e5], [1, 20, 300]),
+    "inverses into a matrix product": (lambda x, y: (3 / x) @ y, [9e5, 7e5, 5e5], [1e6, 2e5, -3e4]),
     "running bound": (lambda x: [x := x * 2 - x for _ in range(90)][-1], [1e5, -3]),
 }
 
@@ -124,6 +129,7 @@ def test_no_false_alarm_at_the_edge_of_the_range(secure, dtype, top, shape):
         lambda x: np.exp(x),
         lambda x: x / (x * 0 + 2**-12),
         lambda x: x * 1e9,
+        lambda x: x // 1e-30,
         lambda x: x**3,
         lambda x: (x.astype(np.float64) * 1e9).astype(np.float32),
         lambda x: (x.astype(np.float64) ** 3 * 30).astype(np.int64),
@@ -236,6 +242,16 @@ def test_singular_matrices_are_undefined(secure, dtype):
     assert np.isnan(inverse[[0, 2]]).all()
     assert_right(inverse[1], np.linalg.inv(exact(matrices[1])))
     assert np.isnan(run(np.linalg.cholesky, np.array([[1, 2], [2, 1]], dtype))[0]).all()
+
+
+@pytest.mark.parametrize(("rows", "income"), [(200, 4e4), (5000, 2e6)])
+def test_least_squares_by_the_inverse_on_raw_columns(secure, rows, income):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(rows), rng.integers(18, 80, rows), (income * rng.lognormal(0, 0.6, rows)).round()])
+    y = x @ [1, 0.25, 2**-13]
+    assert_right(run(lambda x, y: np.linalg.inv(x.T @ x) @ x.T @ y, x, y)[0], [1, 0.25, 2**-13], steps=10)
+    weighted = run(lambda x, y: np.average(y, weights=1 / x[:, 2] ** 2), x, y)[0]
+    assert_right(weighted, np.average(y, weights=1 / x[:, 2] ** 2), steps=10)
 
 
 def test_integers_use_all_64_bits(secure):

@@ -8,6 +8,7 @@ from hypothesis.extra import numpy as hnp
 from scipy import sparse
 
 import mpctensor as mt
+from mpctensor.client.constants import Constants
 from mpctensor.graph.node import in_order
 from tests.checks import assert_right
 
@@ -196,3 +197,23 @@ def test_a_large_public_array_is_sent_once(secure, monkeypatch):
         np.sort(np.broadcast_to(mt.RttTensor(1.0), (2**31,))).reveal()
     assert np.array_equal((weights @ mt.RttTensor(x)).reveal(), values)
     assert sent[-1] == values.nbytes
+
+
+def test_kept_public_arrays_are_bounded_and_never_stale(secure, monkeypatch):
+    kept, add = [], Constants.add
+    monkeypatch.setattr(Constants, "add", lambda self, x, h: kept.append(x.value.size) or add(self, x, h))
+    series, zeros = mt.public(np.arange(9000.0)), mt.RttTensor(np.zeros(5000))
+    assert [(zeros + series[i : i + 5000])[0].reveal() for i in range(9)] == list(range(9))
+    assert kept == [5000] * 3
+
+    edges = np.arange(5000.0)
+    alias, edges.flags.writeable = edges[:], False
+    for dtype, factor, expected in [("float32", 1, 10), ("float64", 1, 10), ("float64", 2, 5)]:
+        alias *= factor
+        assert np.histogram(mt.RttTensor([10.5], dtype), edges)[0].reveal().argmax() == expected
+
+
+def test_a_table_of_numbers_and_booleans_is_shared_as_floats(secure):
+    assert mt.RttTensor(np.array([[1.5, True], [2, False]], object)).reveal().tolist() == [[1.5, 1], [2, 0]]
+    with pytest.raises(TypeError, match="not supported"):
+        mt.RttTensor(np.array([1.5, "text"], object))

@@ -1,6 +1,7 @@
 """The `mpctensor` command."""
 
 import sys
+import warnings
 
 import typer
 
@@ -31,6 +32,7 @@ for _name, _group in {"client": parties.client, "data": data.data, "model": mode
 
 
 def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(message)}", file=sys.stderr)
     try:
         app()
     except (OSError, ValueError, TypeError, RangeError, PartyError) as error:

@@ -1,4 +1,4 @@
-"""Reading a model's inputs from NumPy files, and writing its outputs."""
+"""Reading a model's inputs from files, and writing its outputs."""
 
 import os
 import pickle
@@ -9,10 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from mpctensor.cli.common import say
+from mpctensor.cli.table_files import read_table
 from mpctensor.graph.special import Array
 
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
+    if path.suffix.lower() in (".csv", ".tsv", ".parquet"):
+        return read_table(path)[0]
     try:
         content = np.load(path, allow_pickle=False)
         return content if isinstance(content, np.ndarray) else dict(content)
@@ -66,4 +69,6 @@ def deliver(outputs: dict[str, Array], output: Path) -> None:
         write_outputs(output, outputs)
     for name, value in outputs.items():
         say(f"{name}: {np.array2string(value, threshold=20)}")
+    if any(np.isnan(value).any() for value in outputs.values()):
+        say("NaN comes from a step with no value, such as 0 / 0, log(-1), or a join on an id that a table has twice.")
     say(f"Wrote {output}." if outputs else "Done.")

@@ -71,7 +71,8 @@ def keygen(name: Annotated[str, typer.Argument(help="party0, party1, party2, or 
         create_identity(Path(), name)
     else:
         setup.create_client(Path(), name)
-    say(f"Keep {name}.key to yourself, and hand over {name}.crt.")
+    config = f" Your config is {name}.toml, which needs cluster.toml beside it." * (name not in PARTIES)
+    say(f"Keep {name}.key to yourself, and hand over {name}.crt.{config}")
 
 
 def assemble(
@@ -139,6 +140,9 @@ def status(config: Config) -> None:
     healthy = days_left(credentials.certificate) >= _RENEWAL_DAYS
     if not healthy:
         say("This client's certificate expires within a month, or has; make a new one with `mpctensor keygen`.")
+    if first.name_of(credentials.certificate) is None:
+        healthy = False
+        say(f"PROBLEM: {files.NOT_LISTED}")
     for (cluster, lane, role), answer in zip(places, answers, strict=True):
         problems = _findings(cluster, lane, role, answer)
         say(

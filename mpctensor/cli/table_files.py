@@ -40,7 +40,8 @@ def _cells(path: Path) -> tuple[list[str], list[Array], list[Array]]:
             else:
                 relation = database.read_csv(literal, header=True, all_varchar=True, hive_partitioning=False)
             places = range(1, len(relation.columns) + 1)
-            numbers = [f"coalesce(try_cast(#{i} as double), 'nan') as number{i}" for i in places]
+            truth = "case lower(trim(#{}::varchar)) when 'true' then 1 when 'false' then 0 end"
+            numbers = [f"coalesce(try_cast(#{i} as double), {truth.format(i)}, 'nan') as number{i}" for i in places]
             gaps = [f"coalesce(trim(#{i}::varchar), '') = '' as gap{i}" for i in places]
             arrays = list(relation.project(", ".join(numbers + gaps)).fetchnumpy().values())
             return [name.strip() for name in relation.columns], arrays[: len(places)], arrays[len(places) :]

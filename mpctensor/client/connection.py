@@ -21,7 +21,7 @@ from mpctensor.graph.primitives import Type
 from mpctensor.graph.special import Array
 from mpctensor.ring.prg import KEY_BYTES, Stream
 from mpctensor.transport import rpc, wire_pb2
-from mpctensor.transport.cluster import load_client
+from mpctensor.transport.cluster import NOT_LISTED, load_client
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited
 
@@ -35,14 +35,14 @@ _OVERFLOW = (
 class Connection(Session):
     def __init__(self, config_path: str | os.PathLike[str], lane: int = 0) -> None:
         self._cluster, self._credentials = load_client(Path(config_path), lane)
-        self.lanes = self._cluster.lanes
+        self.lanes, self.clients = self._cluster.lanes, list(self._cluster.clients)
         self._id = os.urandom(16)
         self._lock = threading.RLock()
         self._handles = count(1)
         self._released: deque[int] = deque()
         self._attachments: dict[int, Attachment] = {}
         self._line: Line | None = None
-        self._constants = Constants(self._released.append)
+        self._constants = Constants(self._released.extend)
         try:
             self._open_line()
         except BaseException:
@@ -55,7 +55,7 @@ class Connection(Session):
         """This client's name in the cluster file."""
         name = self._cluster.name_of(self._credentials.certificate)
         if name is None:
-            raise AccessError("this client's certificate is not in its copy of the cluster file")
+            raise AccessError(NOT_LISTED)
         return name
 
     def _open_line(self) -> Line:
@@ -98,12 +98,11 @@ class Connection(Session):
             self._open_line()
             job, publics = draft.job, []
             for node in draft.leaves("public"):
-                if handle := self._constants.handle_of(node.value):
+                if handle := self._constants.handle_of(node):
                     job.constants.add(position=draft.positions[node], handle=handle)
                 else:
                     publics.append(node)
-            worth_keeping = [node for node in publics if self._constants.worth_keeping(node.value)]
-            handles = {node: next(self._handles) for node in (*keep, *worth_keeping)}
+            handles = {node: next(self._handles) for node in (*keep, *self._constants.worth_keeping(publics))}
             job.keep.extend(wire_pb2.Keep(position=draft.positions[node], handle=h) for node, h in handles.items())
             job.reveal.extend(draft.positions[node] for node in reveal)
             inputs = [(node.value, node.kind) for node in draft.leaves("input")]
@@ -118,7 +117,7 @@ class Connection(Session):
             finally:
                 for node, handle in handles.items():
                     if node.is_public:
-                        self._constants.add(node.value, handle)
+                        self._constants.add(node, handle)
                     else:
                         node.become_held(handle)
 

@@ -1,51 +1,72 @@
 """Large public arrays, such as a model's weights, which the parties keep so that each is sent only once."""
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from mpctensor.graph.node import Node
 from mpctensor.graph.special import Array
 
 _SMALLEST_KEPT = 1 << 12
+# Enough for a matrix and its transpose. Windows that slide over one array must not pile up.
+_MAX_COPIES = 2
 
 
-def _owner(array: Array) -> Array | None:
-    """The array that owns the memory, if that is large and frozen, as the copy that `mt.public` makes is."""
-    owner = array if array.base is None else array.base
-    frozen = isinstance(owner, np.ndarray) and owner.flags.owndata and not owner.flags.writeable
-    return owner if frozen and array.size >= _SMALLEST_KEPT else None
+@dataclass
+class _Views:
+    """What the parties hold of one array."""
+
+    forget: Callable[[], object]
+    handles: dict[Hashable, int] = field(default_factory=dict)
+    elements: int = 0
 
 
-def _identity(array: Array) -> Hashable:
+def _owner(node: Node) -> Array:
+    return node.value.base if isinstance(node.value.base, np.ndarray) else node.value
+
+
+def _view_of(node: Node) -> Hashable:
     """Each run makes new views of the same weights, so a view is known by where it lies."""
-    return array.ctypes.data, array.shape, array.strides, array.dtype
+    return node.value.ctypes.data, node.value.strides, node.type
 
 
 class Constants:
-    def __init__(self, release: Callable[[int], None]) -> None:
+    def __init__(self, release: Callable[[Iterable[int]], None]) -> None:
         self._release = release
-        self._kept: dict[Hashable, tuple[int, Callable[[], object]]] = {}
+        self._by_owner: dict[int, _Views] = {}
 
-    @staticmethod
-    def worth_keeping(array: Array) -> bool:
-        return _owner(array) is not None
+    def handle_of(self, node: Node) -> int | None:
+        views = self._by_owner.get(id(_owner(node)))
+        return views.handles.get(_view_of(node)) if views else None
 
-    def handle_of(self, array: Array) -> int | None:
-        kept = self._kept.get(_identity(array)) if self.worth_keeping(array) else None
-        return kept[0] if kept else None
+    def worth_keeping(self, nodes: Iterable[Node]) -> list[Node]:
+        """The large views of frozen arrays, which are those that `mt.public` made."""
+        chosen, added = {}, Counter[int]()
+        for node in nodes:
+            owner = _owner(node)
+            if node.value.size < _SMALLEST_KEPT or owner.flags.writeable or not owner.flags.owndata:
+                continue
+            views = self._by_owner.get(id(owner))
+            total = added[id(owner)] + (views.elements if views else 0) + node.value.size
+            if total <= _MAX_COPIES * owner.size and _view_of(node) not in chosen:
+                chosen[_view_of(node)] = node
+                added[id(owner)] += node.value.size
+        return list(chosen.values())
 
-    def add(self, array: Array, handle: int) -> None:
-        """The parties hold `array` under this handle, until its memory is freed here."""
-        key = _identity(array)
-        if key in self._kept:
-            self._release(handle)
-        else:
-            self._kept[key] = handle, weakref.finalize(_owner(array), self._forget, key)
+    def add(self, node: Node, handle: int) -> None:
+        """The parties hold the node's values under this handle, until their memory is freed here."""
+        key = id(owner := _owner(node))
+        if key not in self._by_owner:
+            self._by_owner[key] = _Views(weakref.finalize(owner, self._forget, key))
+        self._by_owner[key].handles[_view_of(node)] = handle
+        self._by_owner[key].elements += node.value.size
 
-    def _forget(self, key: Hashable) -> None:
-        self._release(self._kept.pop(key)[0])
+    def _forget(self, key: int) -> None:
+        self._release(self._by_owner.pop(key).handles.values())
 
     def clear(self) -> None:
-        for _, forget in list(self._kept.values()):
-            forget()
+        for views in list(self._by_owner.values()):
+            views.forget()

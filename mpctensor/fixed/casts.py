@@ -34,7 +34,7 @@ async def floor(p: Party, x: Fixed) -> Fixed:
     return Fixed(nearby.share - excess, x.kind, 0, nearby.top, x.kind.fraction)
 
 
-async def cast(p: Party, x: Fixed, kind: Kind) -> Fixed:
+async def cast(p: Party, x: Fixed, kind: Kind, extra_bits: int = 0) -> Fixed:
     """Between numeric kinds. A float that becomes an integer must be whole."""
     if kind is INT:
         x = await coarsen(p, x, 0)
@@ -46,6 +46,6 @@ async def cast(p: Party, x: Fixed, kind: Kind) -> Fixed:
         return await rest(p, Fixed(x.share, INT, 0, x.top, 0))
     if x.kind is INT:
         x = await with_room(p, x, ring_for(x.top))
-    extra = 0 if x.kind is WIDE else x.precision - x.kind.fraction
+    extra = extra_bits if x.kind is WIDE else x.precision - x.kind.fraction
     x = Fixed(x.share, kind, x.scale, x.top, max(kind.fraction, min(kind.fraction, x.kind.fraction) + extra))
     return await coarsen(p, await confine(p, x), x.precision)

@@ -53,9 +53,11 @@ async def divide(p: Party, x: Operand, y: Fixed, kind: Kind, size: int | None, p
     """`x / y` as a `kind`, or zero where `y` is zero. `size` and `positive` are what the caller knows."""
     inverse = await (reciprocal if positive else _signed_reciprocal)(p, y, kind)
     if not isinstance(x, Fixed):
-        inverse = replace(inverse, kind=kind, precision=kind.fraction)
+        # An inverse may be tiny, and is likely to meet something large next.
+        precision = kind.fraction + (kind.inverse_bits if size is None else 0)
+        inverse = replace(inverse, kind=kind, precision=precision)
         if x.size == 1 and abs(x.item()) == 1 and x.ndim <= len(y.shape):
-            return await finish(p, round_to(p, inverse.holding(inverse.share * int(x.item())), kind.fraction))
+            return await finish(p, round_to(p, inverse.holding(inverse.share * int(x.item())), precision))
         return await scale_by(p, inverse, x)
     extra = np.clip((x.precision - x.kind.fraction) - (y.precision - y.kind.fraction), 0, MAX_EXTRA_BITS)
     return await multiply_to(p, await confine(p, x, slack=32), inverse, kind, kind.fraction + int(extra), size)

@@ -98,11 +98,15 @@ async def _product_form(p: Party, x: Fixed, name: str, accuracy: int, power_scal
 
 @elementwise
 async def root(p: Party, x: Fixed, name: str, accuracy: int) -> Fixed:
-    """`sqrt` or `rsqrt`. The square root of a value that is owed extra bits is owed half of them."""
+    """`sqrt` or `rsqrt`. The square root of a value that is owed extra bits is owed half of them.
+
+    An inverse root holds more bits than it is owed, for the product that it usually goes into.
+    """
     kind = x.kind
-    scale = kind.fraction + (x.precision - kind.fraction) // 2 * (name == "sqrt")
+    precision = kind.fraction + (x.precision - kind.fraction) // 2 * (name == "sqrt")
+    scale = precision + kind.inverse_bits // 2 * (name == "rsqrt")
     result = await _product_form(p, await _bounded(p, x), name, accuracy, scale + 1, scale)
-    return await finish(p, Fixed(result.share, kind, result.scale, result.top, scale))
+    return await finish(p, Fixed(result.share, kind, result.scale, result.top, precision))
 
 
 @elementwise

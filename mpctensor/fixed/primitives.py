@@ -119,7 +119,9 @@ _SECURE: dict[str, Callable[..., Step[Value]]] = {
     "and": lambda p, attrs, result, x, y: (_and if result.kind is BOOL else _integer_and)(p, x, y),
     "xor": lambda p, attrs, result, x, y: _local(_bits(p, x) ^ _bits(p, y)),
     "all": lambda p, attrs, result, x: _all(p, x, attrs, result),
-    "cast": lambda p, attrs, result, x: (casts.from_bits if isinstance(x, Bits) else casts.cast)(p, x, result.kind),
+    "cast": lambda p, attrs, result, x: (casts.from_bits if isinstance(x, Bits) else casts.cast)(
+        p, x, result.kind, *attrs[1:]
+    ),
     "floor": lambda p, attrs, result, x: casts.floor(p, x),
     "settle": lambda p, attrs, result, x: _local(x) if x.kind is INT else number.settle(p, x),
     "assume": lambda p, attrs, result, x: _local(_assume(x, attrs[0])),

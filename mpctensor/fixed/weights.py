@@ -44,12 +44,14 @@ def _scale(values: Words, kind: Kind, summed_axes: range) -> int:
 
 def weights_of(values: Words, kind: Kind, summed_axes: range) -> Weights:
     use, weights = _encoded.get(id(values), (None, None))
-    if weights is None:
-        weakref.finalize(values, _encoded.pop, id(values), None)
-    if weights is None or use != (kind, summed_axes):
-        scale = _scale(values, kind, summed_axes)
-        top, precision = largest(values, scale), kind.fraction + max(0, shrinkage(values) - kind.accuracy // 2)
-        words = encode(values, scale, word_bits(max(ring_for(top), kind.ring)))
-        weights = Weights(words, kind, scale, top, precision)
+    if weights is not None and use == (kind, summed_axes):
+        return weights
+    scale = _scale(values, kind, summed_axes)
+    top, precision = largest(values, scale), kind.fraction + max(0, shrinkage(values) - kind.accuracy // 2)
+    weights = Weights(encode(values, scale, word_bits(max(ring_for(top), kind.ring))), kind, scale, top, precision)
+    # Wider words would take more memory than a kept array is charged for.
+    if ring_for(top) <= kind.ring:
+        if use is None:
+            weakref.finalize(values, _encoded.pop, id(values), None)
         _encoded[id(values)] = (kind, summed_axes), weights
     return weights

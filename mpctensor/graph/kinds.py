@@ -26,6 +26,11 @@ class Kind:
         return self.fraction > 0
 
     @property
+    def inverse_bits(self) -> int:
+        """Extra bits of resolution with which the inverse of any value in range keeps its digits."""
+        return 0 if self is WIDE else self.promised
+
+    @property
     def plain_dtype(self) -> np.dtype[Any]:
         """The dtype of public values and of the plaintext path."""
         return np.dtype(np.float64) if self.is_float else self.dtype

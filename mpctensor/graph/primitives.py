@@ -143,9 +143,10 @@ def _select_type(attrs: Attrs, condition: Type, x: Type, y: Type) -> Type:
 
 
 def _cast_type(attrs: Attrs, x: Type) -> Type:
-    """A float that becomes an integer must be whole."""
-    _common_kind(VALUES, x)
-    (kind,) = attrs
+    """A float that becomes an integer must be whole. A second attribute keeps extra bits of a wide float."""
+    kind, *extra_bits = attrs
+    _common_kind([WIDE] if extra_bits else VALUES, x)
+    _require(not extra_bits[1:] and all(0 <= bits <= 64 for bits in extra_bits), "an attribute is out of range")
     return Type(x.shape, _kind_at(kind, NUMBERS))
 
 

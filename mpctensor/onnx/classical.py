@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mpctensor.graph.kinds import BOOL, FLOAT64
+from mpctensor.graph.kinds import BOOL, FLOAT32, FLOAT64, INT
 from mpctensor.graph.special import Array
 from mpctensor.onnx.rewrites import Rewriter
 from mpctensor.onnx.steps import Step, operator
 from mpctensor.ops import indexed, networks, statistics
-from mpctensor.ops.core import cast, constant
-from mpctensor.ops.elementwise import where
+from mpctensor.ops.core import cast, constant, undefined_where
+from mpctensor.ops.elementwise import isnan, where
 from mpctensor.ops.shapes import at_least, concatenate
 from mpctensor.ops.transcendental import curve
 from mpctensor.tensor import RttTensor
@@ -93,8 +93,21 @@ def _lower_trees(attrs: dict[str, Any]) -> Lowered:
     return "Trees", [*weights, *_labels(attrs)], shape
 
 
+def _lower_imputer(attrs: dict[str, Any]) -> Lowered:
+    if "imputed_value_int64s" in attrs:
+        return "Impute", [np.array(attrs["imputed_value_int64s"]), np.array(attrs.get("replaced_value_int64", 0))], {}
+    missing = _floats(attrs, "replaced_value_float", 0)
+    return "Impute", [_floats(attrs, "imputed_value_floats"), *([] if np.isnan(missing) else [missing])], {}
+
+
+def _lower_categories(attrs: dict[str, Any]) -> Lowered:
+    return "Categories", [np.array(attrs["cats_int64s"], np.int64)], {"zeros": attrs.get("zeros", 1)}
+
+
 LOWERINGS: dict[str, Callable[[dict[str, Any]], Lowered]] = {
     "Scaler": _lower_scaler,
+    "Imputer": _lower_imputer,
+    "OneHotEncoder": _lower_categories,
     "LinearClassifier": _lower_linear,
     "LinearRegressor": _lower_linear,
     "TreeEnsembleClassifier": _lower_trees,
@@ -103,6 +116,8 @@ LOWERINGS: dict[str, Callable[[dict[str, Any]], Lowered]] = {
 
 
 def objections(step: Step) -> Iterator[str]:
+    if "cats_strings" in step.attrs:
+        yield "strings (use integer categories)"
     allowed = {
         "post_transform": _TRANSFORMS,
         "nodes_modes": [*_BRANCHES, "LEAF"],
@@ -125,6 +140,17 @@ def lower(r: Rewriter, step: Step) -> list[Step] | None:
 @operator("Rescale")
 def rescale(x: Tensor, offset: Tensor, factor: Tensor, divisor: Tensor) -> Tensor:
     return (x - offset) * factor / divisor
+
+
+@operator("Impute")
+def impute(x: Tensor, fills: Tensor, missing: Any = None) -> Tensor:
+    return where(isnan(x) if missing is None else x == missing, fills, x)
+
+
+@operator("Categories")
+def categories(x: Tensor, known: Tensor, *, zeros: int) -> Tensor:
+    hot = cast(x, INT)[..., None] == known
+    return cast(hot if zeros else undefined_where(~hot.any(-1, keepdims=True), hot), FLOAT32)
 
 
 def _predictions(scores: Tensor, labels: Any, post_transform: str, probabilities: bool = False) -> Any:

@@ -23,6 +23,9 @@ def _copy_of(value: Any, dtype: Any) -> tuple[Array, Kind]:
         value = value.toarray()
     array = np.asarray(value)
     check_size(array.shape)
+    if array.dtype == object:
+        # A table with both numbers and booleans arrives as objects.
+        array = np.array(array.tolist())
     own = kind_of(array.dtype)
     kind = own if dtype is None else kind_of(dtype)
     if kind is INT and (own.is_float or array.dtype == np.uint64) and not (fits := np.abs(array) < 2**63).all():

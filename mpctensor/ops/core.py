@@ -8,7 +8,7 @@ import numpy as np
 from mpctensor.client.session import Session, current
 from mpctensor.errors import RangeError
 from mpctensor.graph import validity
-from mpctensor.graph.kinds import BOOL, FLOAT64, INT, KINDS, Kind, promote
+from mpctensor.graph.kinds import BOOL, FLOAT64, INT, KINDS, WIDE, Kind, promote
 from mpctensor.graph.node import Node, make, public
 from mpctensor.graph.plan import LARGEST_PUBLIC
 from mpctensor.graph.primitives import PRIMITIVES, Attrs, Family, broadcast
@@ -115,7 +115,7 @@ def kind(x: RttTensor) -> Kind:
 
 def constant(value: Any, of: Kind) -> RttTensor:
     try:
-        return RttTensor(public(value, of))
+        return RttTensor(public(np.array(value, of.plain_dtype), of))
     except OverflowError:
         raise RangeError(f"a Python integer does not fit {of}") from None
 
@@ -140,6 +140,11 @@ def cast(x: RttTensor, to: Kind) -> RttTensor:
     if to is INT and kind(x).is_float:
         x = np.trunc(x)  # type: ignore[assignment]
     return apply("cast", x, attrs=(KINDS.index(to),))
+
+
+def cast_inverse(x: RttTensor, to: Kind) -> RttTensor:
+    """`cast` for a float that is the inverse of something, and so may be tiny without being negligible."""
+    return apply("cast", x, attrs=(KINDS.index(to), to.inverse_bits)) if kind(x) is WIDE else cast(x, to)
 
 
 def unify(*values: Any, least: Kind = BOOL, floating: bool = False) -> list[RttTensor]:

@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from mpctensor.errors import RangeError
 from mpctensor.graph.kinds import BOOL, INT, KINDS, WIDE, Kind
 from mpctensor.graph.primitives import UNKNOWN
 from mpctensor.ops import core, masks
 from mpctensor.ops.core import apply, cast, constant, floats, kind, lift, numbers, undefined_where, unify
 from mpctensor.tensor import RttTensor
+
+# A public divisor this far below the resolution is still encoded with all the digits that a quotient needs.
+_DIVISOR_EXTRA_BITS = 36
 
 
 def add(x: Any, y: Any) -> RttTensor:
@@ -73,6 +77,10 @@ def reciprocal(x: Any) -> RttTensor:
 
 def _whole_division(op: str, x: Any, y: Any) -> RttTensor:
     x, y = numbers(x, y)
+    if y.is_public and kind(y).is_float and not x.is_public and x.node.session.is_secure:
+        smallest = 2.0 ** -(kind(y).fraction + _DIVISOR_EXTRA_BITS)
+        if ((y.node.value != 0) & (np.abs(y.node.value) < smallest)).any():
+            raise RangeError(f"a divisor below {smallest:.1g} is too small for whole division in {y.dtype}")
     return undefined_where(y == 0, apply(op, x, y))
 
 

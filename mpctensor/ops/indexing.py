@@ -132,6 +132,20 @@ def _fitted(value: RttTensor, shape: Sequence[int]) -> RttTensor:
     return broadcast_to(value, shape)
 
 
+def _chosen(x: RttTensor, key: tuple[Any, ...]) -> RttTensor:
+    """Which elements of `x` a key picks that has one secret mask among its slices and integers."""
+    place, mask = next((place, item) for place, item in enumerate(key) if _is_secret_mask(item))
+    before, after = _items(key[:place]), _items(key[place + 1 :])
+    if any(isinstance(item, np.ndarray | RttTensor) for item in (*before, *after)):
+        raise TypeError("a secret mask goes only with slices and integers; use np.where(mask, x, y)")
+    plain = np.zeros(x.shape, bool)
+    plain[(*before, *[slice(None)] * mask.ndim, *after)] = True
+    first = x.ndim - mask.ndim - sum(map(_axes_used, after)) if ... in before else sum(map(_axes_used, before))
+    if mask.shape != x.shape[first : first + mask.ndim]:
+        raise IndexError(f"a mask of shape {mask.shape} does not match shape {x.shape} from axis {first}")
+    return reshaped(mask, mask.shape + (1,) * (x.ndim - first - mask.ndim)) & constant(plain, BOOL)
+
+
 def replaced(x: RttTensor, key: Any, value: Any) -> RttTensor:
     """A copy of `x` after `x[key] = value`."""
     value = cast(unify(x, value)[1] if type(value) in (int, float, bool) else lift(value), kind(x))
@@ -140,6 +154,8 @@ def replaced(x: RttTensor, key: Any, value: Any) -> RttTensor:
             raise IndexError(f"a mask of shape {key.shape} does not match shape {x.shape}")
         if value.ndim <= x.ndim - key.ndim:
             return where(reshaped(key, key.shape + (1,) * (x.ndim - key.ndim)), broadcast_to(value, x.shape), x)
+    elif isinstance(key, tuple) and not value.ndim and sum(map(_is_secret_mask, key)) == 1:
+        return where(_chosen(x, key), value, x)
     parsed = _parse(x, _items(key))
     spans = [range(length)[part] for length, part in zip(x.shape, parsed.slices, strict=True)]
     if spans and not parsed.indices and all(span.step == 1 for span in spans):

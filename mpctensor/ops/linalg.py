@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mpctensor.graph.kinds import BOOL, WIDE
-from mpctensor.ops.core import apply, cast, constant, floats, kind, undefined_where, with_gradient
+from mpctensor.ops.core import apply, cast, cast_inverse, constant, floats, kind, undefined_where, with_gradient
 from mpctensor.ops.elementwise import assume_within, quotient, where
 from mpctensor.ops.indexed import one_hot
 from mpctensor.ops.shapes import broadcast_to, concatenate, diagonal, stack, sum_to_shape
@@ -72,7 +72,12 @@ def solve(a: Any, b: Any) -> RttTensor:
 
 def inv(a: Any) -> RttTensor:
     (a,) = floats(a)
-    result = solve(a, constant(np.eye(_square(a)), kind(a)))
+    # Solving for a large multiple of the identity keeps the digits of the small entries.
+    factor, identity = 2.0 ** kind(a).inverse_bits, np.eye(_square(a))
+    if a.is_public:
+        result = constant(np.linalg.inv(a.node.value), kind(a))
+    else:
+        result = cast_inverse(_solve(a, constant(identity * factor, WIDE)) / factor, kind(a))
     return with_gradient(result, [a], lambda g: [-result.mT @ g @ result.mT])
 
 

@@ -34,7 +34,7 @@ def _shifted_exponentials(x: Any, axis: int) -> tuple[RttTensor, RttTensor, RttT
 
 def softmax(x: Any, axis: int = -1) -> RttTensor:
     x, _, terms, total = _shifted_exponentials(x, axis)
-    inverse = quotient(constant(1, kind(x)), total, kind(x), positive=True)
+    inverse = quotient(constant(1, kind(x)), total, kind(x), size=1, positive=True)
     result = terms * assume_within(inverse, 0)
     return with_gradient(result, [x], lambda g: [result * (g - (g * result).sum(axis, keepdims=True))])
 

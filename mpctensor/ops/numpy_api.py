@@ -103,6 +103,9 @@ TABLE: dict[Function, Function] = {
     np.result_type: lambda *values: np.result_type(*[x.dtype if isinstance(x, RttTensor) else x for x in values]),
 }
 
+_INSTEAD: dict[Function, str] = dict.fromkeys(
+    (np.linalg.lstsq, np.linalg.pinv, np.polyfit), "; for least squares, use np.linalg.solve(x.T @ x, x.T @ y)"
+)
 _REDUCTIONS: dict[tuple[np.ufunc, str], Function] = {
     (np.add, "reduce"): np.sum,
     (np.multiply, "reduce"): np.prod,
@@ -119,7 +122,7 @@ def call(function: Function, *args: Any, **options: Any) -> Any:
     implementation = TABLE.get(function)
     if implementation is None:
         name = f"{getattr(function, '__module__', 'numpy')}.{function.__name__}"
-        raise TypeError(f"{name} is not supported on secret tensors")
+        raise TypeError(f"{name} is not supported on secret tensors{_INSTEAD.get(function, '')}")
     if (out := options.pop("out", None)) is not None:
         return call_into(out[0] if isinstance(out, tuple) else out, function, *args, **options)
     return run_op(function.__name__, implementation, *args, **options)

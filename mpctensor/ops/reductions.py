@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from mpctensor.graph.kinds import BOOL, INT, WIDE, kind_of
 from mpctensor.graph.primitives import Shape
+from mpctensor.ops import elementwise
 from mpctensor.ops.core import apply, cast, constant, floats, kind, lift, numbers, unify, with_gradient
 from mpctensor.ops.elementwise import maximum, minimum, where
 from mpctensor.ops.masks import with_finite_masks, with_masks_restored
@@ -59,11 +60,15 @@ def _in_dtype(a: Any, dtype: Any) -> RttTensor:
 
 def sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = None) -> RttTensor:
     (a,) = numbers(_in_dtype(a, dtype))
-    return _reduce("sum", a if where is None else np.where(lift(where), a, 0), axis, keepdims)  # type: ignore[arg-type]
+    return _reduce("sum", a if where is None else elementwise.where(where, a, 0), axis, keepdims)
 
 
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> RttTensor:
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = None) -> RttTensor:
     (a,) = floats(_in_dtype(a, dtype))
+    if where is not None:
+        chosen = broadcast_to(cast(lift(where), BOOL), a.shape)
+        total, count = (sum(cast(z, WIDE), axis, keepdims=keepdims) for z in (elementwise.where(chosen, a, 0), chosen))
+        return cast(total / count, kind(a))
     if not count_of(a, axes_of(a, axis)):
         return sum(a, axis, keepdims=keepdims) / 0
     return _reduce("mean", a, axis, keepdims)

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from mpctensor.graph.kinds import FLOAT64, INT, KINDS, WIDE, Kind, wider
-from mpctensor.ops.core import apply, cast, constant, floats, kind, numbers, undefined_where, with_gradient
+from mpctensor.ops.core import (
+    apply,
+    cast,
+    cast_inverse,
+    constant,
+    floats,
+    kind,
+    numbers,
+    undefined_where,
+    with_gradient,
+)
 from mpctensor.ops.elementwise import assume_within, floor, maximum, quotient, where
 from mpctensor.ops.masks import with_finite_masks
 from mpctensor.ops.shapes import sum_to_shape
@@ -83,6 +93,16 @@ def _by_squaring(x: RttTensor, exponent: int) -> RttTensor:
     return half * half * x if exponent % 2 else half * half
 
 
+def _whole_power(x: RttTensor, exponent: int) -> RttTensor:
+    base = x if -1 <= exponent <= 2 else cast(x, wider(kind(x)))
+    if exponent >= 0:
+        return cast(_by_squaring(base, exponent), kind(x))
+    # A wide float's inverse gets no extra bits of its own, but a small public factor adds them.
+    factor = 2.0 ** kind(x).inverse_bits
+    inverse = factor / base / factor if kind(base) is WIDE else 1 / base
+    return cast_inverse(_by_squaring(inverse, -exponent), kind(x))
+
+
 def _integer_power(x: RttTensor, y: RttTensor) -> RttTensor:
     if y.is_public and (y.node.value < 0).any():
         raise ValueError("integers to negative integer powers are not allowed")
@@ -121,8 +141,7 @@ def power(x: Any, y: Any) -> RttTensor:
     if exponent in (0.5, -0.5):
         result = sqrt(x) if exponent > 0 else rsqrt(x)
     elif abs(exponent) <= _MAX_PRODUCT_POWER and exponent == int(exponent):
-        base = x if -1 <= exponent <= 2 else cast(x, wider(kind(x)))
-        result = cast(_by_squaring(base if exponent >= 0 else 1 / base, abs(int(exponent))), kind(x))
+        result = _whole_power(x, int(exponent))
     else:
         result = _real_power(x, y)
 

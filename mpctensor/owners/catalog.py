@@ -1,5 +1,6 @@
 """Finding, writing and deleting entries at the parties."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 
 from mpctensor.client.connection import Connection
@@ -67,6 +68,8 @@ def write(session: Connection, description: wire_pb2.Description, nodes: Sequenc
     """Returns once all three parties have the entry on disk."""
     if description.key.owner != session.name:
         raise AccessError(f"{session.name} cannot write {path_of(description.key)}")
+    if unknown := sorted(set(description.users) - set(session.clients)):
+        warnings.warn(f"the users {unknown} are not among this cluster file's clients, {session.clients}", stacklevel=3)
     order = in_order(nodes)
     draft = Draft(order)
     draft.job.writes.add(description=description, positions=[draft.positions[node] for node in nodes])

@@ -133,7 +133,9 @@ def _review(computation: wire_pb2.Computation, digest: str) -> str:
     lines += [
         f"It runs {ops.total()} steps: {', '.join(f'{count} {op}' for op, count in ops.most_common()) or 'none'}."
     ]
-    lines += [f"{' and '.join(r.receivers)} will learn {r.name!r}: {value(r.positions)}." for r in job.results]
+    for result in job.results:
+        marks = " The second part is meant to say which elements are NaN." * (len(result.positions) > 1)
+        lines += [f"{' and '.join(result.receivers)} will learn {result.name!r}: {value(result.positions)}.{marks}"]
     lines += [
         f"It stores {catalog.path_of(w.description.key)}, which no one learns: {value(w.positions)}."
         for w in job.writes

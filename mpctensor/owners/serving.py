@@ -32,8 +32,10 @@ def _input_shapes(model: "Model", sizes: Mapping[str, Sequence[int]]) -> list[di
         raise ValueError("a published model needs inputs of known rank, none of which sets a shape")
     axes = {axis: place for shape in shapes.values() for place, axis in enumerate(shape or ()) if isinstance(axis, str)}
     choices = {axis: sizes.get(axis, () if place else _DEFAULT_BATCHES) for axis, place in axes.items()}
-    if sizes.keys() - axes.keys() or not all(choices.values()):
-        raise ValueError(f"give sizes for the model's dynamic axes {list(axes)}; the first has a default")
+    if unknown := sizes.keys() - axes.keys():
+        raise ValueError(f"the model has no dynamic axis {min(unknown)!r}, only {list(axes)}; the first needs no size")
+    if missing := [axis for axis, lengths in choices.items() if not lengths]:
+        raise ValueError(f"give sizes for the model's dynamic axes {missing}")
     chosen = [dict(zip(choices, lengths, strict=True)) for lengths in product(*choices.values())]
     return [
         {
@@ -91,7 +93,10 @@ def _requests(accepted: list[dict[str, Type]], inputs: Mapping[str, Array]) -> l
         requests.append((batches[size], {name: value[start : start + size] for name, value in inputs.items()}))
         start += size
     if not requests or start < total:
-        raise ValueError(f"the model takes {' or '.join(map(str, shapes))}, or several such batches, but got {given}")
+        raise ValueError(
+            f"the model takes {' or '.join(map(str, shapes))}, or several such batches, but got {given}; "
+            "it takes any number of rows only if it was published with the size 1 too"
+        )
     return requests
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from mpctensor.transport.identity import canonical, check_name, is_key_of
 
 PARTIES = ("party0", "party1", "party2")
+NOT_LISTED = "this client's certificate is not in its copy of the cluster file; run `mpctensor client add` there too"
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,16 @@ class Credentials:
         return "Credentials(...)"
 
 
-def _read_table(path: Path) -> dict[str, Any]:
+def _read(path: Path, maker: str) -> bytes:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{path} does not exist; `mpctensor {maker}` writes it") from None
+
+
+def _read_table(path: Path, maker: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_read(path, maker).decode("utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
 
@@ -83,14 +91,14 @@ def _fields(table: Any, where: str, required: dict[str, Any], optional: dict[str
 
 def read_certificate(path: Path) -> bytes:
     try:
-        return canonical(path.read_bytes())
+        return canonical(_read(path, "keygen"))
     except ValueError:
         raise ValueError(f"{path} is not a PEM certificate") from None
 
 
 def load_cluster(path: Path, lane: int = 0) -> Cluster:
     optional = {"clients": dict, "distant": bool, "lanes": int, "limits": dict}
-    table = _fields(_read_table(path), str(path), dict.fromkeys(PARTIES, dict), optional)
+    table = _fields(_read_table(path, "assemble"), str(path), dict.fromkeys(PARTIES, dict), optional)
     lanes, parties = table.get("lanes", 1), []
     if not 0 <= lane < lanes:
         raise ValueError(f"{path} has {lanes} lanes, so there is no lane {lane}")
@@ -115,7 +123,7 @@ def load_cluster(path: Path, lane: int = 0) -> Cluster:
 
 
 def load_credentials(key_file: Path, certificate: bytes) -> Credentials:
-    key = key_file.read_bytes()
+    key = _read(key_file, "keygen")
     if not is_key_of(key, certificate):
         raise ValueError(f"{key_file} is not the private key of the certificate that goes with it")
     return Credentials(key, certificate)
@@ -123,6 +131,9 @@ def load_credentials(key_file: Path, certificate: bytes) -> Credentials:
 
 def load_client(path: Path, lane: int = 0) -> tuple[Cluster, Credentials]:
     fields = dict.fromkeys(("cluster", "key", "certificate"), str)
-    table = _fields(_read_table(path), f"the client config {path}", fields, {})
+    table = _read_table(path, "keygen")
+    if PARTIES[0] in table:
+        raise ValueError(f"{path} is the cluster file; give the config that `mpctensor keygen` wrote for a client")
+    _fields(table, f"the client config {path}", fields, {})
     cluster, key, certificate = (path.parent / table[field] for field in fields)
     return load_cluster(cluster, lane), load_credentials(key, read_certificate(certificate))
