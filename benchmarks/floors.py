@@ -31,7 +31,7 @@ def multiply_adds(tensors: Iterable[mt.RttTensor]) -> int:
 
 def _cpu_seconds(action: Callable[[], object]) -> float:
     times = []
-    for _ in range(4):
+    for _ in range(12):
         started = time.process_time()
         action()
         times.append(time.process_time() - started)

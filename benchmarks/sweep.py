@@ -45,7 +45,7 @@ def measure(case: Case, size: int, dtype: str, floor: Floor) -> Timing:
         held = sum(4 * x.size * x.dtype.itemsize for x in (*inputs, *results))
         overhead = _JOB_SECONDS + profile.rounds * _ROUND_SECONDS + held * _SECONDS_PER_BYTE_HELD
         runs.append(Timing(profile.seconds, overhead + floor.seconds(profile.bytes, products), profile.bytes / size))
-        if 0.2 < profile.seconds < runs[-1].explained * _UNEXPLAINED * 0.75:
+        if 0.2 < profile.seconds < runs[-1].explained * _UNEXPLAINED:
             break
     return min(runs, key=lambda run: run.seconds)
 

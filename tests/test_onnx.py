@@ -119,7 +119,7 @@ def test_scikit_learn_on_unscaled_columns(secure, data, estimator):
     )
 
 
-@pytest.mark.parametrize("missing", [np.nan, -1])
+@pytest.mark.parametrize("missing", [np.nan, -1.0])
 def test_scikit_learn_with_categories_and_missing_values(secure, missing):
     rng = np.random.default_rng(0)
     x = F(np.column_stack([rng.integers(-1, 90, 60), rng.choice([2, 5, 11], 60)]))

@@ -162,6 +162,7 @@ def test_thin_products_of_views(secure, dtype, shape):
     batches, rows, terms, columns = shape
     rng = np.random.default_rng(0)
     x, y = (rng.integers(-64, 64, (batches, terms, n)).astype(dtype) / 8 for n in (rows, columns))
+    assert_right(run(lambda x: x.mT @ x, x)[0], exact(x).mT @ x)
     for make in (mt.RttTensor, mt.public):
         assert_right((mt.RttTensor(x).mT[:, ::-1] @ make(y)).reveal(), exact(x).mT[:, ::-1] @ y)
         assert_right((make(x).mT @ mt.RttTensor(y)[:, ::-1]).reveal(), exact(x).mT @ y[:, ::-1])

@@ -23,10 +23,11 @@ def _gather(out: Words, first: int, data: Words, origin: int, rows: int, steps: 
 @kernel
 def _block_sums(
     out: Words, x_terms: Words, x_pads: Words, y_terms: Words, y_pads: Words, steps: Words,
-    weights: Words, shifts: Words, first: int, block: int, terms: int,
+    weights: Words, shifts: Words, first: int, block: int, terms: int, same: bool,
 ) -> None:  # fmt: skip
     pieces, rungs, height, width = out.shape
-    size, blocks = (height + width) * block, -(-terms // block)
+    lines = height if same else height + width
+    size, blocks = lines * block, -(-terms // block)
     views, pads, coarse = np.empty(size, out.dtype), np.empty(size, out.dtype), np.empty(size, out.dtype)
     weight, negated, zero = load(weights, 0), load(weights, 1), load(weights, 2)
     for piece in range(pieces):
@@ -35,21 +36,29 @@ def _block_sums(
         origins = batch * steps[:, 0] + start * steps[:, 2]
         _gather(views, 0, x_terms, origins[0], height, steps[0], length)
         _gather(pads, 0, x_pads, origins[1], height, steps[1], length)
-        _gather(views, height, y_terms, origins[2], width, steps[2], length)
-        _gather(pads, height, y_pads, origins[3], width, steps[3], length)
-        for i in range((height + width) * length):
+        _gather(views, height, y_terms, origins[2], lines - height, steps[2], length)
+        _gather(pads, height, y_pads, origins[3], lines - height, steps[3], length)
+        for i in range(lines * length):
             store(views, i, multiply_add(load(views, i), load(pads, i), weight))
         for rung in range(rungs):
             shift = shifts[rung]
-            for i in range((height + width) * length):
+            for i in range(lines * length):
                 view, pad = shift_down(load(views, i), shift), shift_down(load(pads, i), shift)
                 store(coarse, i, multiply_add(view, pad, negated))
+            corner = (piece * rungs + rung) * height * width
             for row in range(height):
-                for column in range(width):
-                    total, left, right = zero, row * length, (height + column) * length
+                for column in range(row if same else 0, width):
+                    total, left, right = zero, row * length, (lines - width + column) * length
                     for k in range(length):
                         total = multiply_add(total, load(coarse, left + k), load(coarse, right + k))
-                    store(out, ((piece * rungs + rung) * height + row) * width + column, total)
+                    store(out, corner + row * width + column, total)
+                    if same:
+                        store(out, corner + column * width + row, total)
+
+
+def _place(array: Words) -> object:
+    strides = [stride for stride, length in zip(array.strides, array.shape, strict=True) if length > 1]
+    return array.ctypes.data, array.shape, strides
 
 
 def coarse_sums(x: Sequence[Words], y: Sequence[Words], weight: int, shifts: Sequence[int], block: int) -> Words:
@@ -66,9 +75,11 @@ def coarse_sums(x: Sequence[Words], y: Sequence[Words], weight: int, shifts: Seq
     steps = np.array([array.strides for array in arrays]) // dtype.itemsize
     weights = np.stack([constant(value, 8 * dtype.itemsize) for value in (weight, -weight, 0)])
     out = np.empty((batches * -(-terms // block), len(shifts), height, width), dtype)
+    # Sums of squares and covariances multiply an operand by itself, which halves the work.
+    same = list(map(_place, x)) == list(map(_place, y))
 
     def some(part: slice) -> None:
-        _block_sums(out[part], *map(extent, arrays), steps, weights, np.array(shifts), part.start, block, terms)
+        _block_sums(out[part], *map(extent, arrays), steps, weights, np.array(shifts), part.start, block, terms, same)
 
     in_parallel(some, len(out), block * len(shifts) * height * width)
     return out.reshape(batches, -1, *out.shape[1:])
