@@ -459,6 +459,7 @@ NUMPY = [
     ),
     ("isin", lambda x, y: np.isin(x, y, invert=True), [integers(0, 9, 3, 5), integers(0, 9, 4)]),
     ("isin many", np.isin, [integers(0, 400, 200), integers(0, 400, 200)]),
+    ("isin many repeats", np.isin, [integers(0, 40, 333), lambda rng: 3 * rng.integers(0, 12, 90)]),
     (
         "quantile",
         lambda x: (np.quantile(x, [0, 0.3, 1], 1), np.percentile(x, 95), np.quantile(x, 0.4, method="nearest")),

@@ -182,19 +182,19 @@ def running_sum(x: Any, axis: int, exclusive: bool, reverse: bool) -> RttTensor:
     return along(sums, axis, direction)
 
 
-def _running_products(rows: RttTensor) -> RttTensor:
-    """Along the first axis, with two products for each element: those at odd places come from a scan of pairs."""
+def scan(rows: RttTensor, combine: Combine) -> RttTensor:
+    """Running results along the first axis, with two steps for each element: the odd ones are a scan of pairs."""
     if len(rows) < 2:
         return rows
     half = len(rows) // 2
-    odd = _running_products(rows[: 2 * half : 2] * rows[1::2])
-    even = concatenate([rows[:1], odd[: (len(rows) - 1) // 2] * rows[2::2]])
+    odd = scan(combine(rows[: 2 * half : 2], rows[1::2]), combine)
+    even = concatenate([rows[:1], combine(odd[: (len(rows) - 1) // 2], rows[2::2])])
     return concatenate([reshaped(stack([even[:half], odd], 1), (2 * half, *rows.shape[1:])), even[half:]])
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> RttTensor:
     a, axis = _scanned(a, axis, dtype)
-    return cast(moveaxis(_running_products(moveaxis(_for_products(a), axis, 0)), 0, axis), kind(a))
+    return cast(moveaxis(scan(moveaxis(_for_products(a), axis, 0), elementwise.multiply), 0, axis), kind(a))
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> RttTensor:

@@ -9,7 +9,19 @@ from numpy.lib.array_utils import normalize_axis_index
 from mpctensor.graph.kinds import BOOL, INT
 from mpctensor.ops.core import apply, cast, constant, kind, lift, numbers
 from mpctensor.ops.masks import with_finite_masks
-from mpctensor.ops.shapes import along, broadcast_to, concatenate, flat_or_along, moveaxis, picked, ravel, reshaped
+from mpctensor.ops.reductions import scan
+from mpctensor.ops.shapes import (
+    along,
+    broadcast_to,
+    concatenate,
+    flat_or_along,
+    moveaxis,
+    pad,
+    picked,
+    ravel,
+    reshaped,
+    stack,
+)
 from mpctensor.tensor import RttTensor
 
 # Sorting costs about as much for each element as comparing it with this many others.
@@ -112,12 +124,26 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> RttTensor:
     return reshaped(count_below(a, ravel(v), side == "right"), v.shape)
 
 
+def _found_by_sorting(queries: RttTensor, tests: RttTensor) -> RttTensor:
+    """In a stable sort of both, each test is followed by the queries that equal it."""
+    both = concatenate([tests, queries])
+    order = order_of(both)
+    values, is_test = permuted(both, order), permuted(constant(np.arange(len(both)) < len(tests), BOOL), order)
+    repeats = pad(values[1:] == values[:-1], [(1, 0)])
+
+    def joined(first: RttTensor, second: RttTensor) -> RttTensor:
+        """A stretch's columns say whether its end follows a test in it, and whether it is all one run."""
+        return stack([second[:, 0] | (second[:, 1] & first[:, 0]), first[:, 1] & second[:, 1]], 1)
+
+    return permuted(scan(stack([is_test, repeats], 1), joined)[:, 0], order, inverse=True)[len(tests) :]
+
+
 def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> RttTensor:
     """`assume_unique` is a hint only."""
     element, tests = numbers(element, test_elements)
     queries, tests = ravel(element), ravel(tests)
-    if queries.size * tests.size <= 3 * SORT_COST * (queries.size + tests.size):
+    if queries.size * tests.size <= 2 * SORT_COST * (queries.size + tests.size):
         found = (queries[:, None] == tests).any(1)
     else:
-        found = count_below(tests, queries, False) < count_below(tests, queries, True)
+        found = _found_by_sorting(queries, tests)
     return reshaped(found ^ bool(invert), element.shape)

@@ -88,7 +88,8 @@ async def sorting_permutation(p: Party, keys: Shared, bits: int) -> Permutation:
     """
     groups, length = keys.shape
     permutation = random_permutation(p, groups, length)
-    keys = await permute(p, permutation, keys.reshape((-1,)))
+    # A comparison reads only views, so only those are gathered.
+    views = (await permute(p, permutation, keys.reshape((-1,)))).view()
     order = permutation.order
     starts, lengths = np.arange(groups) * length, np.full(groups, length)
     while lengths.max(initial=0) > 1:
@@ -99,7 +100,8 @@ async def sorting_permutation(p: Party, keys: Shared, bits: int) -> Permutation:
         small, firsts = _spans(starts[~large], lengths[~large]), np.repeat(starts[~large], lengths[~large])
         later, earlier = np.repeat(small, small - firsts), _spans(firsts, small - firsts)
         left, right = order[np.concatenate([members, later])], order[np.concatenate([pivots.repeat(counts), earlier])]
-        difference = keys.map(lambda k, i=left: k.take(i)) - keys.map(lambda k, i=right: k.take(i))  # type: ignore[misc]
+        gaps = ring.subtract(views.take(left), views.take(right))
+        difference = Shared(gaps, np.zeros(len(gaps), gaps.dtype), keys.bits)
         below, swapped = np.split(await open_bits(p, await is_negative(p, difference, bits)), [len(members)])
 
         ranks = np.bincount(np.where(swapped, earlier, later), minlength=len(order))
