@@ -62,7 +62,7 @@ def _cheaper_ladder(sizes: _Sizes, a: Fixed, b: Fixed, bits: int, budget: float)
     held = min(a.share.bits, b.share.bits)
     if held >= bits or sizes.climbing(Ladder(sizes.terms, (0, 1)), held, bits) >= budget:
         return None
-    # Blocks of equal length, so that little padding is needed.
+    # Blocks of equal length are as short as their number allows, and shorter ones may need fewer rungs.
     blocks = sorted({-(-sizes.terms // -(-sizes.terms // block)) for block in _BLOCKS})
     ladders = [ladder for block in blocks if (ladder := ladder_for(held, a.top, b.top, block))]
     best = min(ladders, key=lambda ladder: sizes.climbing(ladder, held, bits), default=None)
