@@ -7,6 +7,7 @@ crashes, some version is whole at all three.
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from pathlib import Path
@@ -100,8 +101,12 @@ class Store:
             yield wire_pb2.Key(section=section, owner=folder.parent.name, name=folder.name)
 
     def used_bytes(self, owner: str) -> int:
-        # Even an empty entry takes a folder and a block.
-        return sum(path.stat().st_size + 8192 for path in self._folder.glob(f"*/{owner}/*/*.shares"))
+        total = 0
+        for path in self._folder.glob(f"*/{owner}/*/*.shares"):
+            # Another job may just have replaced it. Even an empty entry takes a folder and a block.
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size + 8192
+        return total
 
     def _read(self, path: Path, with_shares: bool) -> tuple[wire_pb2.Entry, list[Share]]:
         label = f"{path.parent.parent.name}/{path.parent.name}"

@@ -12,6 +12,7 @@ from mpctensor.owners import catalog
 from mpctensor.owners.recording import run_computation
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.streams import deserialise
+from party.store import Store
 from tests.checks import assert_right
 from tests.models import normal, two_layers
 
@@ -246,6 +247,13 @@ def test_reveals_and_refusals_are_audited(as_, cluster):
     events = [[(entry["event"], entry["client"]) for entry in map(json.loads, lines[-2:])] for lines in logs]
     assert all(("reveal", "bob") in last for last in events)
     assert [("reveal", "bob"), ("refusal", "bob")] in events
+
+
+def test_the_quota_skips_a_file_that_goes_while_it_is_counted(tmp_path):
+    (folder := tmp_path / "tensors/alice/x").mkdir(parents=True)
+    (folder / "1.shares").symlink_to("gone")
+    (folder / "2.shares").write_bytes(b"12345")
+    assert Store(tmp_path, 0).used_bytes("alice") == 8192 + 5
 
 
 def test_eight_clients_at_once(cluster):

@@ -45,10 +45,21 @@ def _equal_range(x: Fixed, values: Words) -> tuple[Words, Words]:
     return np.asarray(np.ceil(np.minimum(nearest, finer))), np.asarray(np.floor(np.maximum(nearest, finer)))
 
 
+def _is_single(values: Words, x: Fixed) -> bool:
+    return values.size == 1 and values.ndim <= len(x.shape)
+
+
+async def _below_integer(p: Party, x: Fixed, threshold: int) -> Bits:
+    if not threshold:
+        return await is_negative(p, x)
+    bits = (x.top + abs(threshold)).bit_length() + 1
+    return await comparison.is_negative(p, (await with_room(p, x, bits)).share, bits, offset=-threshold)
+
+
 async def below_integers(p: Party, x: Fixed, threshold: Words) -> Bits:
     """Whether the integers of `x` are below public ones."""
-    if not threshold.any() and np.broadcast_shapes(x.shape, threshold.shape) == x.shape:
-        return await is_negative(p, x)
+    if _is_single(threshold, x):
+        return await _below_integer(p, x, int(threshold.item()))
     top = x.top + largest(threshold, 0)
     x = await with_room(p, x, top.bit_length() + 1)
     return await is_negative(p, x.holding(x.share - from_public(p, threshold, x.kind, 0, x.share.bits).share, top))
@@ -58,7 +69,10 @@ async def less(p: Party, x: Operand, y: Operand, kind: Kind) -> Bits:
     if isinstance(x, Fixed) and not isinstance(y, Fixed):
         return await below_integers(p, x, _equal_range(x, y)[0] if kind.is_float else y)
     if isinstance(y, Fixed) and not isinstance(x, Fixed) and kind.is_float:
-        return await below_integers(p, negated(y), np.asarray(-_equal_range(y, x)[1]))
+        greatest = _equal_range(y, x)[1]
+        if _is_single(greatest, y):
+            return (await _below_integer(p, y, int(greatest.item()) + 1)).inverted(p)
+        return await below_integers(p, negated(y), np.asarray(-greatest))
     return await is_negative(p, await _difference(p, x, y, kind))
 
 

@@ -15,12 +15,14 @@ async def reshare_packed(p: Party, part: Words, three: bool) -> Bits:
     """Replicated shares from XOR shares of packed bits. One round; two bits, or three if P0 has a share."""
     if p.role == 0:
         pad = p.pad(1, part.shape, part.dtype)
-        view = pad ^ p.pad(2, part.shape, part.dtype)
+        view = p.pad(2, part.shape, part.dtype)
+        view ^= pad
         await next_round()
     else:
         pad = p.pad(0, part.shape, part.dtype)
         padded = part ^ pad
-        view = padded ^ await p.swap(padded)
+        view = await p.swap(padded)
+        view ^= padded
     if three:
         view = view if p.role else view ^ part
         pad = p.split_bits(view)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mpctensor.protocol.scheduler import Scheduler, next_round
-from mpctensor.ring.arithmetic import add, subtract
+from mpctensor.ring.arithmetic import add, add_to, subtract
 from mpctensor.ring.encoding import pack, unpack, wire_size
 from mpctensor.ring.prg import Stream
 from mpctensor.ring.words import Words, flat, word_dtype
@@ -99,12 +99,12 @@ class Party:
         """
         if self.role == 0:
             pad = self.pad(1, words.shape, words.dtype)
-            view = add(pad, self.pad(2, words.shape, words.dtype))
+            view = add_to(self.pad(2, words.shape, words.dtype), pad)
             await next_round()
             return view, pad
         pad = self.pad(0, words.shape, words.dtype)
         padded = add(words, pad)
-        return add(padded, await self.swap(padded, bits)), pad
+        return add_to(await self.swap(padded, bits), padded), pad
 
     def expect_same(self, words: Words) -> None:
         """Record a check that holds if P1 and P2 pass the same words. Neither learns whether it does."""

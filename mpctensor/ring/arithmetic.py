@@ -56,6 +56,11 @@ subtract = _broadcasting(np.subtract, _subtract)
 multiply = _broadcasting(np.multiply, _multiply)
 
 
+def add_to(own: Words, x: Words) -> Words:
+    """`add` for arrays of one shape, which may reuse the memory of `own`."""
+    return np.add(own, x, out=own) if own.dtype.names is None else add(own, x)
+
+
 def times(x: Words, factor: int) -> Words:
     return x if factor == 1 else multiply(x, constant(factor, 8 * x.itemsize))
 
