@@ -29,7 +29,7 @@ async def _planes_of(p: Party, x: Shared) -> Bits:
 
 @elementwise
 async def bitwise_and(p: Party, x: Shared, y: Shared) -> Shared:
-    """`x & y` in the ring of 64 bits. Nine rounds, and about 750 bytes."""
+    """`x & y` in the ring of 64 bits. Nine rounds, and about 780 bytes."""
     a, b = await p.together(_planes_of(p, x), _planes_of(p, y))
     both, total = await reshare_packed(p, and_summand(p, a, b), three=True), np.zeros(x.size, U64)
     for place in range(_BITS):

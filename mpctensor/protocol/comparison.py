@@ -31,6 +31,7 @@ def _field(p: Party, x: Shared, start: int, bits: int, offset: int = 0) -> Words
 async def is_negative(p: Party, x: Shared, bits: int, ignored: int = 0, offset: int = 0) -> Bits:
     """The sign of `x + offset`, of `bits` signed bits. About `5 * bits` bits and `log2(bits / 3) + 1` rounds.
 
+    Few elements take two or three rounds, and more bytes.
     With `ignored` low bits it is cheaper, and may be false for `-2**ignored < x < 0`.
     """
     return await top_bit(p, _field(p, x, ignored, bits - ignored, offset), bits - ignored)
