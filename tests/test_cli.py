@@ -50,9 +50,7 @@ def test_infer(cluster, files):
     np.savez(files / "x.npz", x=normal(35, 4).astype(float))
     cli("infer", "m.onnx", "x.npz", "-c", config, "--overwrite", cwd=files)
     assert_right(np.load(files / "outputs.npz")["y"], expected, steps=3)
-    np.savetxt(files / "x.csv", normal(35, 4), delimiter=",", header="a,b,c,d", comments="")
-    cli("infer", "m.onnx", "x.csv", "-c", config, "-o", "csv.npz", cwd=files)
-    assert_right(np.load(files / "csv.npz")["y"], expected, steps=3)
+    assert "no column names" in cli("infer", "m.onnx", "x.csv", "-o", "o.npz", cwd=files, expect=1)
     assert "not a .npy" in cli("infer", "m.onnx", "m.onnx", "-o", "o.npz", cwd=files, expect=1)
     assert "takes {'x'" in cli("infer", "m.onnx", "z=x.npy", "-o", "o.npz", cwd=files, expect=1)
 

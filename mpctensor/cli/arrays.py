@@ -1,4 +1,4 @@
-"""Reading a model's inputs from files, and writing its outputs."""
+"""Reading a model's inputs from NumPy files, and writing its outputs."""
 
 import os
 import pickle
@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from mpctensor.cli.common import say
-from mpctensor.cli.table_files import read_table
 from mpctensor.graph.special import Array
 
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
     if path.suffix.lower() in (".csv", ".tsv", ".parquet"):
-        return read_table(path)[0]
+        raise ValueError(f"a model has no column names to match those of {path}; save them in its order with np.save")
     try:
         content = np.load(path, allow_pickle=False)
         return content if isinstance(content, np.ndarray) else dict(content)

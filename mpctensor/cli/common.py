@@ -14,9 +14,7 @@ from mpctensor.display import printable
 
 T = TypeVar("T")
 Config = Annotated[Path, typer.Option("--config", "-c", envvar="MPCTENSOR_CONFIG", help="Your client config.")]
-Inputs = Annotated[
-    list[str], typer.Argument(metavar="INPUT...", help="FILE.npz, or FILE or NAME=FILE: .npy or a table")
-]
+Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="FILE.npz, FILE.npy or NAME=FILE.npy")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="A .npz file for the results.")]
 Users = Annotated[list[str] | None, typer.Option("--user", help="A client who may use it. May be repeated.")]
 OptionalConfig = Annotated[
