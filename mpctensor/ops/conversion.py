@@ -10,7 +10,7 @@ from mpctensor.graph import node
 from mpctensor.graph.kinds import FLOAT32, INT, Kind, kind_of
 from mpctensor.graph.node import Node, check_size
 from mpctensor.graph.primitives import Type
-from mpctensor.graph.special import Array, first_position
+from mpctensor.graph.special import Array, first_position, peak
 from mpctensor.ops import core
 from mpctensor.tensor import RttTensor
 
@@ -38,7 +38,7 @@ def checked_secret(value: Any, dtype: Any, encoded: bool) -> tuple[Array, Kind]:
     """A copy of a secret input. If it is to be `encoded`, it must be within its dtype's range."""
     array, kind = _copy_of(value, dtype)
     # Messages give the position and never the value.
-    if kind.is_float and array.size and not max(array.max(), -array.min()) <= 2.0**kind.limit:
+    if kind.is_float and not peak(array) <= 2.0**kind.limit:
         if not np.isfinite(array).all():
             raise ValueError(f"the element at {first_position(~np.isfinite(array))} is NaN or infinite")
         if encoded:

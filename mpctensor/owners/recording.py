@@ -46,10 +46,16 @@ def frozen(draft: Draft, input_names: Sequence[str] = ()) -> wire_pb2.Computatio
     return wire_pb2.Computation(job=draft.job, publics=b"".join(raw_values(draft.leaves("public"))), inputs=input_names)  # type: ignore[arg-type]
 
 
+def _named_inputs(
+    computation: wire_pb2.Computation, steps: list[plan.Instruction], types: list[Type]
+) -> dict[str, Type]:
+    inputs = [type for type, step in zip(types, steps, strict=True) if step.op == "input"]
+    return dict(zip(computation.inputs, inputs, strict=True))
+
+
 def input_types(computation: wire_pb2.Computation) -> dict[str, Type]:
     steps = deserialise(computation.job.program)
-    types = [type for type, step in zip(plan.check(steps), steps, strict=True) if step.op == "input"]
-    return dict(zip(computation.inputs, types, strict=True))
+    return _named_inputs(computation, steps, plan.check(steps))
 
 
 def run_computation(
@@ -63,7 +69,7 @@ def run_computation(
     job.reveal.extend(position for result in results for position in result.positions)
     instructions = deserialise(job.program)
     types = plan.check(instructions)
-    values = [(inputs[name], type.kind) for name, type in input_types(computation).items()]
+    values = [(inputs[name], type.kind) for name, type in _named_inputs(computation, instructions, types).items()]
     revealed = [types[position] for position in job.reveal]
     outputs = iter(session.submit(job, [computation.publics], values, revealed, [step.op for step in instructions]))
     return {r.name: with_marks(next(outputs), next(outputs) if len(r.positions) > 1 else None) for r in results}

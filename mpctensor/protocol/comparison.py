@@ -78,11 +78,6 @@ async def leading_position(p: Party, x: Shared, bits: int) -> Words:
 
 
 @fused
-def _offset_field(view: Word, offset: Word, start: Word, bits: Word) -> Word:
-    return ((view + offset) >> start).low(bits)
-
-
-@fused
 def _broken_rule(m: Word, r: Word, is_first: Word, bits: Word) -> Word:
     return (((m * is_first) ^ r ^ ((~m & r) << 1)) >> 1).low(bits - 1)
 
@@ -94,7 +89,7 @@ def expect_small_view(p: Party, view: Words, ring: int, size: int) -> None:
     and P1 and P2 get XOR shares of a word that is zero exactly when the check passes.
     """
     bits = ring - size - 1
-    high = _offset_field(view, constant((p.role > 0) << size, ring), size + 1, bits, out=word_dtype(bits))
+    high = _view_bits(view, 0, constant((p.role > 0) << size, ring), size + 1, bits, out=word_dtype(bits))
     r = p.split_bits(high, bits)
     p.expect_same(pack(_broken_rule(high, r, int(p.role == 1), bits), bits) if p.role else r)
 
