@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PROTOC := $(BIN)/python -m grpc_tools.protoc -Impctensor/transport=protos mpctensor/transport/wire.proto
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Impctensor/transport=protos $(subst protos/,mpctensor/transport/,$(wildcard protos/*.proto))
 
 .PHONY: demo test lint protos bench sweep chaos
 
@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	out=$$(mktemp -d) && $(PROTOC) --python_out=$$out --pyi_out=$$out && \
-	  for file in wire_pb2.py wire_pb2.pyi; do diff $$out/mpctensor/transport/$$file mpctensor/transport/$$file || exit 1; done
+	  for file in $$out/mpctensor/transport/*; do diff $$file $${file#$$out/} || exit 1; done
 
 protos: .venv/installed-dev
 	$(PROTOC) --python_out=. --pyi_out=.
@@ -28,7 +28,8 @@ sweep: .venv/installed
 	$(BIN)/python -m benchmarks.sweep
 
 chaos: .venv/installed-test
-	CHAOS_ROUNDS=100 FUZZ_TRIALS=5000 $(BIN)/pytest -q -s tests/test_chaos.py tests/test_fuzz.py
+	CHAOS_ROUNDS=100 FUZZ_TRIALS=5000 HOSTILE_STEPS=10000 $(BIN)/pytest -q -s \
+	  tests/test_chaos.py tests/test_fuzz.py tests/test_hostile_client.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

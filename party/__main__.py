@@ -66,6 +66,7 @@ def main() -> None:
     gc.freeze()
     while not stopping.is_set() and args.parent in (None, os.getppid()):
         time.sleep(0.1)
+        server.watch()
     if stopping.is_set():
         server.drain()
     else:

@@ -2,42 +2,17 @@
 
 import hashlib
 import heapq
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from math import prod
 
 from mpctensor.fixed import primitives
 from mpctensor.fixed.primitives import Value
-from mpctensor.graph import plan
-from mpctensor.graph.plan import Instruction
-from mpctensor.graph.primitives import Type
+from mpctensor.graph.plan import Plan
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.scheduler import Account
-from mpctensor.transport.streams import deserialise
 
 # Independent instructions share rounds until their results add up to this many elements.
 _ELEMENTS_IN_FLIGHT = 1 << 22
-
-
-@dataclass(frozen=True)
-class Plan:
-    instructions: list[Instruction]
-    types: list[Type]
-    consumers: list[list[int]]
-
-    def leaves(self, op: str) -> list[int]:
-        return [position for position, instruction in enumerate(self.instructions) if instruction.op == op]
-
-
-@lru_cache(16)
-def load_plan(program: bytes) -> Plan:
-    instructions = deserialise(program)
-    types = plan.check(instructions)
-    consumers: list[list[int]] = [[] for _ in instructions]
-    for position, instruction in enumerate(instructions):
-        for source in instruction.inputs:
-            consumers[source].append(position)
-    return Plan(instructions, types, consumers)
 
 
 class _Execution:

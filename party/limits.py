@@ -1,15 +1,15 @@
 """Refusing a job that is too large before it allocates."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from math import prod
 from threading import Lock
 
 from mpctensor.graph.kinds import BOOL, FLOAT32, FLOAT64, INT, ORDER, WIDE
+from mpctensor.graph.plan import Plan
 from mpctensor.graph.primitives import Type
 from mpctensor.transport.cluster import Limits
-from party.execution import Plan
 
 _ELEMENT_BYTES = {BOOL: 2, INT: 16, FLOAT32: 16, FLOAT64: 32, WIDE: 64, ORDER: 24}
 _VIEWS = ("transpose", "broadcast", "windows", "slice")
@@ -28,6 +28,7 @@ def share_bytes(type: Type) -> int:
 
 def peak_bytes(plan: Plan, wanted: Collection[int], constants: Collection[int]) -> int:
     """An estimate of the most memory that a job needs, beyond the tensors that it already holds."""
+    wanted = set(wanted)
     uses, sizes, live, peak = [len(consumers) for consumers in plan.consumers], [], 0, 0
     for position, ((op, inputs, _), type) in enumerate(zip(plan.instructions, plan.types, strict=True)):
         is_free = op == "held" or position in constants or (op in _VIEWS and position not in wanted)
@@ -55,19 +56,28 @@ class Admission:
         self._lock = Lock()
 
     @contextmanager
-    def admit(self, client: str, needed: int, held: int, limits: Limits) -> Iterator[None]:
+    def admit(self, client: str, held: Callable[[], int], limits: Limits) -> Iterator[Callable[[int], None]]:
+        """Gives a function that claims memory until the job ends."""
         with self._lock:
             if self.draining:
                 raise Exhausted("it is shutting down")
             if self.running.total() >= limits.jobs or self.running[client] >= max(1, limits.jobs // 2):
                 raise Exhausted(f"it runs at most {limits.jobs} jobs at once, and half of that for one client")
-            if needed > (free := limits.memory_gb * 1e9 - held - self._reserved):
-                raise Exhausted(f"the job needs about {needed / 1e9:.2g} GB of memory, and {free / 1e9:.2g} GB is free")
             self.running[client] += 1
-            self._reserved += needed
+        claims: list[int] = []
+
+        def reserve(needed: int) -> None:
+            with self._lock:
+                if needed > (free := limits.memory_gb * 1e9 - held() - self._reserved):
+                    raise Exhausted(
+                        f"the job needs about {needed / 1e9:.2g} GB of memory, and {free / 1e9:.2g} GB is free"
+                    )
+                self._reserved += needed
+                claims.append(needed)
+
         try:
-            yield
+            yield reserve
         finally:
             with self._lock:
                 self.running[client] -= 1
-                self._reserved -= needed
+                self._reserved -= sum(claims)

@@ -1,99 +1,260 @@
-"""Who may compute on what, and who may learn it. Each party decides by itself, before it computes."""
+"""Who may compute on what, who may learn it, and what a request may change. `docs/owners.md` gives the rules.
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+Each party decides by itself, before it computes. All here is a function of one request and of `Facts`.
+"""
 
-from mpctensor.errors import AccessError
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from mpctensor.errors import AccessError, PartyError
+from mpctensor.graph.plan import Plan
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.computation import digest_of
-from party.execution import Plan
-from party.store import Store
+from mpctensor.transport.copies import path_of
+from party.store import stamp_of, tensors_key
+
+
+class Facts(Protocol):
+    def current(self, key: wire_pb2.Key) -> wire_pb2.Entry | None:
+        """The entry under this key, which may be a deletion."""
+
+    def is_client(self, name: str) -> bool: ...
+
+    def revoked_at(self, name: str) -> int:
+        """When the client was last revoked, in nanoseconds, or 0."""
+
+
+class Source(NamedTuple):
+    """Stored data that a value derives from, with the users that it had then."""
+
+    owner: str
+    name: str
+    version: str
+    users: frozenset[str]
+
+    @property
+    def entry(self) -> wire_pb2.Name:
+        return wire_pb2.Name(owner=self.owner, name=self.name)
+
+    def __str__(self) -> str:
+        return path_of(self.entry) if self.name else f"the data of {self.owner}"
 
 
 class Lineage(NamedTuple):
     owners: frozenset[str] = frozenset()
     """Whose secrets a value derives from."""
-    users: frozenset[str] | None = None
-    """Whom all the other owners let compute on it. None if there are no others."""
+    sources: frozenset[Source] = frozenset()
 
 
-def _merged(parts: Sequence[Lineage]) -> Lineage:
+def merged(parts: Iterable[Lineage]) -> Lineage:
     if len(distinct := set(parts)) == 1:
-        return parts[0]
-    limits = [part.users for part in distinct if part.users is not None]
+        return distinct.pop()
     return Lineage(
-        frozenset().union(*(p.owners for p in distinct)), frozenset.intersection(*limits) if limits else None
+        frozenset().union(*(part.owners for part in distinct)), frozenset().union(*(part.sources for part in distinct))
     )
 
 
 def trace(plan: Plan, leaves: Mapping[int, Lineage]) -> list[Lineage]:
     lineages: list[Lineage] = []
     for position, instruction in enumerate(plan.instructions):
-        lineages.append(leaves.get(position) or _merged([lineages[source] for source in instruction.inputs]))
+        lineages.append(leaves.get(position) or merged([lineages[source] for source in instruction.inputs]))
     return lineages
 
 
-def may_use(client: str, entry: wire_pb2.Entry) -> bool:
-    return client == entry.description.key.owner or client in entry.description.users
+def sources_of(entry: wire_pb2.Entry) -> list[Source]:
+    return [Source(s.entry.owner, s.entry.name, s.version, frozenset(s.users)) for s in entry.sources]
 
 
-def lineage_of(client: str, entry: wire_pb2.Entry, index: int) -> Lineage:
-    owners, description = frozenset(entry.tensors[index].owners), entry.description
-    return Lineage(
-        owners, None if owners <= {client} else frozenset([description.key.owner, *description.users, *owners])
+def lineages_of(entry: wire_pb2.Entry) -> list[Lineage]:
+    """Of each tensor. The entry is itself the source of what its owner put into it."""
+    own = Source(entry.key.owner, entry.key.name, entry.version, frozenset(entry.users))
+    sources, owners = [own, *sources_of(entry)], [frozenset(tensor.owners) for tensor in entry.tensors]
+    lineages = {names: Lineage(names, frozenset(s for s in sources if s.owner in names)) for names in set(owners)}
+    return [lineages[names] for names in owners]
+
+
+def owners_of(entry: wire_pb2.Entry) -> set[str]:
+    return {owner for tensor in entry.tensors for owner in tensor.owners}
+
+
+def _live(facts: Facts, key: wire_pb2.Key) -> wire_pb2.Entry | None:
+    entry = facts.current(key)
+    return None if entry is None or entry.deleted else entry
+
+
+# ---- Using data
+
+
+def is_deleted(source: Source, now: wire_pb2.Entry) -> bool:
+    """Whether the source has been deleted, given what is `now` under its name. Replacing it is no deletion."""
+    return (now.version if now.deleted else now.born) > source.version
+
+
+def _objection(facts: Facts, user: str, source: Source) -> str | None:
+    if source.owner == user:
+        return None
+    if not facts.is_client(source.owner):
+        return f"{source.owner} has been revoked"
+    if user not in source.users:
+        return f"{source.owner} has not named {user} as a user of {source}"
+    if source.name:
+        now = _live(facts, tensors_key(source.entry))
+        if now is None or is_deleted(source, now):
+            return f"{source} has been deleted"
+        if user not in now.users:
+            return f"{source.owner} no longer names {user} as a user of {source}"
+    return None
+
+
+def check_sources(facts: Facts, user: str, sources: Iterable[Source]) -> None:
+    """Every other owner behind a value must have named the user, both then and now."""
+    for source in sorted(sources, key=lambda source: source[:3]):
+        if objection := _objection(facts, user, source):
+            raise AccessError(f"{user} may not use what derives from {source}: {objection}")
+
+
+def _is_named(client: str, entry: wire_pb2.Entry) -> bool:
+    return client == entry.key.owner or client in entry.users
+
+
+def may_see(client: str, entry: wire_pb2.Entry) -> bool:
+    """Whether the client may know the header. An owner always sees what derives from its data."""
+    return entry.key.section != wire_pb2.OUTCOMES and (_is_named(client, entry) or client in owners_of(entry))
+
+
+def check_use(facts: Facts, client: str, key: wire_pb2.Key, entry: wire_pb2.Entry | None) -> wire_pb2.Entry:
+    """The entry under a key, if the client may compute on it."""
+    path = path_of(key)
+    if entry is not None and key.section == wire_pb2.APPROVALS and _approval(facts, key.owner, key.name) is None:
+        raise AccessError(f"the approval {path} is not in force")
+    if entry is not None and entry.deleted and entry.sources and client == key.owner:
+        raise AccessError(f"{path} does not exist: it was deleted with {sources_of(entry)[0]}, from which it derived")
+    if entry is not None and client in owners_of(entry) and not _is_named(client, entry):
+        raise AccessError(f"{path} derives from the data of {client}, but its owner has not named {client} as a user")
+    if entry is None or entry.deleted or not _is_named(client, entry):
+        raise AccessError(f"{path} does not exist, or its owner has not named {client} as a user")
+    if entry.defect:
+        raise AccessError(f"{path} cannot be used: {entry.defect}")
+    if not facts.is_client(key.owner):
+        raise AccessError(f"{path} cannot be used: {key.owner} has been revoked")
+    check_sources(facts, client, sources_of(entry))
+    return entry
+
+
+def shown(facts: Facts, client: str, copy: wire_pb2.Copy) -> wire_pb2.Copy:
+    """A copy as the client may know it, with the reason if it may not use it."""
+    entry = copy.entry
+    known = (
+        entry if may_see(client, entry) else wire_pb2.Entry(key=entry.key, edition=entry.edition, deleted=entry.deleted)
     )
+    result = wire_pb2.Copy(entry=known, committed=copy.committed, damaged=copy.damaged)
+    try:
+        check_use(facts, client, entry.key, entry)
+    except (AccessError, PartyError) as error:
+        result.refusal = str(error)
+    return result
 
 
-def _has_approved(store: Store, owner: str, digest: str) -> bool:
-    key = wire_pb2.Key(section=wire_pb2.APPROVALS, owner=owner, name=digest)
-    newest = [store.header(key, version) for version in store.versions(key)[-1:]]
-    return any(entry is not None and not entry.description.deleted for entry in newest)
+def check_version(entry: wire_pb2.Entry, version: str) -> None:
+    if entry.version != version:
+        raise AccessError(f"{path_of(entry.key)} has been replaced")
 
 
-def _check_model_run(job: wire_pb2.Job, digest: str, entries: Sequence[wire_pb2.Entry]) -> None:
-    model = entries[0]
-    published = any(digest_of(variant.job, [variant.publics]) == digest for variant in model.description.variants)
-    key, declared = model.description.key, {position for result in job.results for position in result.positions}
-    # A program that keeps, stores or takes held tensors could carry other owners' data under the model's licence.
-    reaches_out = job.held or job.keep or job.writes
-    if not published or any(entry is not model for entry in entries) or reaches_out:
-        raise AccessError(f"only the published program may use the weights of {key.owner}/{key.name}")
-    if not declared.issuperset(job.reveal):
-        raise AccessError(f"{key.owner}/{key.name} gives only its declared outputs")
+# ---- A client's own requests
 
 
-def _check_write(client: str, write: wire_pb2.Write, lineages: Sequence[Lineage]) -> None:
-    description, lineage = write.description, _merged([lineages[position] for position in write.positions])
-    if description.key.section != wire_pb2.TENSORS and lineage.owners - {client}:
-        raise AccessError("a model's weights must be its publisher's own")
-    if lineage.users is not None and (strangers := set(description.users) - lineage.users - {client}):
-        raise AccessError(f"the owners of this data have not named {', '.join(sorted(strangers))} as a user")
-
-
-def authorise(
-    client: str,
-    job: wire_pb2.Job,
-    digest: str,
-    lineages: Sequence[Lineage],
-    entries: Sequence[wire_pb2.Entry],
-    store: Store,
-) -> None:
-    """Raise AccessError unless the client may run this job. `entries` are those of its stored leaves."""
-    if any(entry.description.key.section == wire_pb2.MODELS for entry in entries):
-        return _check_model_run(job, digest, entries)
-    for write in own_writes(client, job):
-        _check_write(client, write, lineages)
-    others = sorted(frozenset().union(*(lineages[position].owners for position in job.reveal)) - {client})
-    granted = {position for result in job.results if client in result.receivers for position in result.positions}
-    if others and (job.held or not granted.issuperset(job.reveal)):
+def check_reveal(client: str, lineage: Lineage) -> None:
+    if others := sorted(lineage.owners - {client}):
         raise AccessError(
             f"this value derives from the data of {', '.join(others)}, so {client} may learn it only as a result "
             "of a joint job that they have approved"
         )
-    if missing := [owner for owner in others if not _has_approved(store, owner, digest)]:
+
+
+def check_publish(client: str, weights: Lineage) -> None:
+    if weights.owners - {client}:
+        raise AccessError("a model's weights must be its publisher's own")
+
+
+def stored_sources(
+    facts: Facts, client: str, lineage: Lineage, users: Iterable[str], consented: bool
+) -> list[wire_pb2.Source]:
+    """What a new entry of the client's records of its lineage, if it may have these users.
+
+    With its consent, the entry stands for the client's own data in it. Without, that data's limits still apply.
+    """
+    kept: dict[tuple[str, str], Source] = {}
+    for source in lineage.sources:
+        if not (consented and source.owner == client):
+            other = kept.get(source[:2], source)
+            kept[source[:2]] = Source(*source[:2], min(source.version, other.version), source.users & other.users)
+    for user in users:
+        check_sources(facts, user, kept.values())
+    return [wire_pb2.Source(entry=s.entry, version=s.version, users=sorted(s.users)) for _, s in sorted(kept.items())]
+
+
+# ---- Joint jobs
+
+
+def approval_key(owner: str, digest: str) -> wire_pb2.Key:
+    return wire_pb2.Key(section=wire_pb2.APPROVALS, owner=owner, name=digest)
+
+
+def _approval(facts: Facts, owner: str, digest: str) -> wire_pb2.Entry | None:
+    """A revocation ends a client's approvals for good, as someone else may have had its key."""
+    entry = _live(facts, approval_key(owner, digest)) if facts.is_client(owner) else None
+    return entry if entry is not None and stamp_of(entry.version) > facts.revoked_at(owner) else None
+
+
+def _was_hidden(facts: Facts, owner: str, entry: wire_pb2.Entry) -> bool:
+    """Whether the review behind an approval in format 1 was silent on this unapproved use of the owner's data."""
+    is_approved = bool(entry.origin) and _approval(facts, owner, entry.origin) is not None
+    return owner in owners_of(entry) and not _is_named(owner, entry) and not is_approved
+
+
+def check_results(facts: Facts, client: str, digest: str, results: Lineage, inputs: Sequence[wire_pb2.Entry]) -> None:
+    """`results` are the client's. Every other owner behind them must have approved the job."""
+    approvals = {owner: _approval(facts, owner, digest) for owner in sorted(results.owners - {client})}
+    if missing := [owner for owner, approval in approvals.items() if approval is None]:
         raise AccessError(f"{', '.join(missing)} has not approved job {digest[:12]}; any change needs a new approval")
+    for owner, approval in approvals.items():
+        if approval is not None and not approval.consented and any(_was_hidden(facts, owner, e) for e in inputs):
+            raise AccessError(
+                f"{owner} approved job {digest[:12]} under release 0.2 or earlier, whose review did not show that an "
+                f"input derives from {owner}'s data; {owner} must review and approve it again"
+            )
 
 
-def own_writes(client: str, job: wire_pb2.Job) -> list[wire_pb2.Write]:
-    """A joint job may store under several owners' names. Each write happens when its owner runs the job."""
-    return [write for write in job.writes if write.description.key.owner == client]
+def complete_job_write(
+    facts: Facts,
+    entry: wire_pb2.Entry,
+    lineage: Lineage,
+    is_author: bool,
+    replaced: wire_pb2.Entry | None,
+) -> None:
+    """Check an entry that a job stores under its runner's name, and fill in its sources and consent.
+
+    Merely running a job grants nothing: it replaces nothing but what it stored before, and gives no one new a use of
+    the runner's data. For more, the runner must have written or approved it.
+    """
+    client, digest = entry.key.owner, entry.origin
+    approval = _approval(facts, client, digest)
+    approved_at = approval.version if approval is not None and approval.consented else ""
+    remedy = f"so {client} must first review and approve job {digest[:12]}"
+    entry.consented = is_author or bool(approved_at)
+    # An approval covers only the entry that was there when the job was reviewed.
+    is_taken = replaced is not None and not replaced.deleted and replaced.origin != digest
+    if replaced is not None and is_taken and not is_author and replaced.version > approved_at:
+        raise AccessError(f"the job would replace {path_of(entry.key)}, {remedy}")
+    own = [source for source in lineage.sources if source.owner == client and not entry.consented]
+    if strangers := [user for user in entry.users if any(_objection(facts, user, source) for source in own)]:
+        raise AccessError(f"the job would let {', '.join(strangers)} compute on the data of {client}, {remedy}")
+    del entry.sources[:]
+    entry.sources.extend(stored_sources(facts, client, lineage, entry.users, entry.consented))
+
+
+def runs_once(job: wire_pb2.Job) -> bool:
+    """Whether the job's outcome is kept, so that every run by anyone gets the same.
+
+    Each run would else draw new shuffles and round anew, and enough runs could tell far more than one.
+    """
+    return bool(job.stored) and (bool(job.results) or len({write.target.entry.owner for write in job.writes}) > 1)

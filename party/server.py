@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from threading import Event, Lock
@@ -15,18 +14,21 @@ from typing import Any
 
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from mpctensor.errors import AccessError
+from mpctensor.errors import AccessError, PartyError
 from mpctensor.transport import rpc, wire_pb2
-from mpctensor.transport.cluster import PARTIES, Cluster, load_cluster, load_credentials
+from mpctensor.transport.cluster import PARTIES, load_cluster, load_credentials
 from mpctensor.transport.diagnosis import ask_health
 from mpctensor.transport.identity import canonical
 from mpctensor.transport.links import Links, LostPeer, Switchboard
 from mpctensor.transport.rpc import grpc
-from mpctensor.transport.streams import Reader, delimited, frames, parse
-from party import monitoring, policy
-from party.job import Constant, Context, Held, Job
-from party.limits import Admission, Exhausted, share_bytes
+from mpctensor.transport.streams import Reader, delimited, frames, is_all_known, parse
+from party import monitoring, policy, requests
+from party.entries import erase_orphans
+from party.limits import Admission, Exhausted
+from party.roster import Roster
+from party.sessions import Session
 from party.store import Store
+from party.visit import Caller, State, Visit
 
 MAX_CALLS = 1024
 # A connection is two calls here, and one from each other party.
@@ -35,20 +37,18 @@ log = logging.getLogger("party")
 Handler = Callable[[Any, Any, str], Iterator[bytes]]
 
 
-@dataclass
-class Session:
-    tensors: dict[int, Held | Constant] = field(default_factory=dict)
-    busy: Lock = field(default_factory=Lock)
-    held_bytes: int = 0
-
-
 class Server:
-    def __init__(self, cluster_file: Path, role: int, key_file: Path, state: Path, lane: int) -> None:
-        self._role, self._lane, self._cluster_file = role, lane, cluster_file
-        self._loaded: tuple[object, Cluster] = None, load_cluster(cluster_file, lane)
-        self._credentials = load_credentials(key_file, self.cluster.parties[role].certificate)
-        state.mkdir(parents=True, exist_ok=True)
-        self._store, self._audit = Store(state, role), monitoring.Audit(state / "audit.log")
+    def __init__(self, cluster_file: Path, role: int, key_file: Path, folder: Path, lane: int) -> None:
+        self._role, self._lane = role, lane
+        self._credentials = load_credentials(key_file, load_cluster(cluster_file, lane).parties[role].certificate)
+        folder.mkdir(parents=True, exist_ok=True)
+        store, audit = Store(folder, role), monitoring.Audit(folder / "audit.log")
+        owners = {key.owner for key in store.keys(wire_pb2.TENSORS, wire_pb2.MODELS, wire_pb2.APPROVALS)}
+        self._roster = Roster(cluster_file, lane, folder / "clients.json", owners, audit)
+        self._state = State(role, store, self._roster, audit)
+        # A crash may have come between a deletion and those that follow from it.
+        with suppress(OSError):
+            erase_orphans(store, list(store.keys(wire_pb2.TENSORS, wire_pb2.OUTCOMES)))
         self._switchboard, self._admission, self._health = Switchboard(), Admission(), health.HealthServicer()
         self._sessions: dict[tuple[str, bytes], Session] = {}
         self._calls, self._calls_lock = Counter[str](), Lock()
@@ -71,18 +71,13 @@ class Server:
         )
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
 
-    @property
-    def cluster(self) -> Cluster:
-        """As the file stands now, so that adding or revoking a client needs no restart."""
-        status = self._cluster_file.stat()
-        stamp = status.st_ino, status.st_mtime_ns, status.st_size
-        if self._loaded[0] != stamp:
-            self._loaded = stamp, load_cluster(self._cluster_file, self._lane)
-        return self._loaded[1]
+    def watch(self) -> None:
+        """To be called every moment, so that a client who leaves the cluster file is seen to have left."""
+        self._roster.refresh()
 
     def start(self) -> int:
         """Listen, and return the port."""
-        trusted = [self.cluster]
+        trusted = [self._roster.cluster]
 
         def configuration() -> Any:
             members = [*trusted[0].parties, *trusted[0].clients.values()]
@@ -90,14 +85,13 @@ class Server:
             return grpc.ssl_server_certificate_configuration(own, b"".join(m.certificate for m in members))
 
         def if_changed() -> Any:
-            with suppress(OSError, ValueError):
-                if self.cluster is not trusted[0]:
-                    trusted[0] = self.cluster
-                    return configuration()
-            return None
+            if (cluster := self._roster.refresh()) is trusted[0]:
+                return None
+            trusted[0] = cluster
+            return configuration()
 
         tls = grpc.dynamic_ssl_server_credentials(configuration(), if_changed, require_client_authentication=True)
-        address = self.cluster.parties[self._role].listen
+        address = trusted[0].parties[self._role].listen
         try:
             port = self._server.add_secure_port(address, tls)
         except RuntimeError:
@@ -121,9 +115,7 @@ class Server:
         return sum(session.held_bytes for session in list(self._sessions.values()))
 
     def _caller(self, certificate: bytes, kinds: tuple[str, ...]) -> str:
-        name = self.cluster.name_of(certificate)
-        if name is None:
-            raise AccessError("this certificate is unknown or has been revoked")
+        name = self._roster.caller(certificate)
         if ("party" if name in PARTIES else "client") not in kinds:
             raise AccessError(f"{name} is not a {kinds[0]}")
         return name
@@ -146,8 +138,7 @@ class Server:
         def serve(request: Any, context: Any) -> Iterator[bytes]:
             name = None
             try:
-                certificate = canonical(context.auth_context()["x509_pem_cert"][0])
-                name = self.cluster.name_of(certificate)
+                name = self._roster.cluster.name_of(certificate := _certificate_of(context))
                 with self._counted(caller := self._caller(certificate, kinds)):
                     yield from handler(request, context, caller)
             except (EOFError, grpc.RpcError):
@@ -156,7 +147,7 @@ class Server:
                 code, reason = _status_of(error, context)
                 monitoring.JOBS.labels(code.name.lower()).inc()
                 if code != grpc.StatusCode.ABORTED:
-                    self._audit.record("refusal", name, reason=reason)
+                    self._state.audit.record("refusal", name, reason=reason)
                 context.abort(code, reason)
 
         return serve
@@ -176,73 +167,61 @@ class Server:
         finally:
             if self._sessions.get(key) is session:
                 del self._sessions[key]
-            session.tensors.clear()
+            session.end()
 
     def _link(self, request: bytes, context: Any, party: str) -> Iterator[bytes]:
         peer, link = PARTIES.index(party), parse(wire_pb2.Link, request)
-        outbox = self._switchboard.outbox(link.client, link.line, peer)
+        outbox = self._switchboard.outbox(link.client, link.line, peer, "reader")
         try:
             if context.add_callback(outbox.close):
                 yield from outbox.drain()
         finally:
             self._switchboard.hang_up(link.client, link.line, peer)
 
-    def _run(self, requests: Iterator[bytes], context: Any, client: str) -> Iterator[bytes]:
-        reader, certificate = Reader(requests), self.cluster.clients[client].certificate
+    def _run(self, stream: Iterator[bytes], context: Any, client: str) -> Iterator[bytes]:
+        reader, certificate = Reader(stream), _certificate_of(context)
         opened = reader.read_message(wire_pb2.Open)
         session = self._sessions.get((client, opened.session))
         if session is None or len(opened.line) > 64:
             raise ValueError("the session has ended, or the line's name is too long")
-        with closing(
-            Links(self._role, self.cluster, self._credentials, self._switchboard, client, opened.line)
-        ) as links:
+        cluster = self._roster.cluster
+        with closing(Links(self._role, cluster, self._credentials, self._switchboard, client, opened.line)) as links:
             context.add_callback(links.interrupt)
-            shared = Context(self._role, client, session.tensors, reader, links, self._store, self._audit)
             while context.is_active():
-                request = reader.read_message(wire_pb2.Job)
-                self._caller(certificate, ("client",))
-                yield from self._run_job(request, shared, session)
+                request = reader.read_message(wire_pb2.Request)
+                if self._roster.caller(certificate) != client:
+                    raise AccessError("this certificate now has another name")
+                yield from self._serve(request, Caller(client, session, reader, links))
 
-    def _run_job(self, request: wire_pb2.Job, shared: Context, session: Session) -> Iterator[bytes]:
-        def sizes(handles: Any) -> int:
-            return sum(share_bytes(session.tensors[handle].type) for handle in set(handles) & session.tensors.keys())
-
-        with session.busy, monitoring.JOB_SECONDS.time():
-            cluster, handles = self.cluster, [keep.handle for keep in request.keep]
-            session.held_bytes -= sizes(request.release)
-            job = Job(request, shared, cluster)
-            with self._admission.admit(shared.client, job.memory, self._held_bytes(), cluster.limits):
-                before = sizes(handles)
-                answer = job.run()
-                session.held_bytes += sizes(handles) - before
-                yield from frames(answer)
+    def _serve(self, request: wire_pb2.Request, caller: Caller) -> Iterator[bytes]:
+        kind, cluster = request.WhichOneof("kind"), self._roster.cluster
+        if kind is None or not is_all_known(request):
+            raise ValueError("the request is of no known kind, or has a field that its kind cannot have")
+        with caller.session.busy, monitoring.JOB_SECONDS.time():
+            caller.session.release(request.release)
+            with self._admission.admit(caller.name, self._held_bytes, cluster.limits) as reserve:
+                visit = Visit(request, caller, self._state, cluster, reserve)
+                yield from frames(requests.KINDS[kind](visit, getattr(request, kind)))
         monitoring.JOBS.labels("ok").inc()
 
     def _catalog(self, request: bytes, context: Any, client: str) -> Iterator[bytes]:
-        wanted, found = parse(wire_pb2.Catalog, request).key, wire_pb2.Entries()
-        for key in [wanted] if wanted.name else self._store.keys(wanted.section):
-            for stored in self._store.versions(key):
-                try:
-                    entry = self._store.header(key, stored)
-                except ValueError:
-                    # One damaged entry must not hide the rest.
-                    if wanted.name:
-                        raise
-                    continue
-                if entry is not None and policy.may_use(client, entry):
-                    found.entries.append(entry)
-        return frames([delimited(found)])
+        wanted, store = parse(wire_pb2.Key, request), self._state.store
+        for key in [wanted] if wanted.name else store.keys(wanted.section):
+            copies = store.copies(key)
+            if any(policy.may_see(client, copy.entry) for copy in copies):
+                listing = wire_pb2.Listing(copies=[policy.shown(self._state, client, copy) for copy in copies])
+                yield from frames([delimited(listing)])
 
     def _status(self, request: bytes, context: Any, caller: str) -> Iterator[bytes]:
         problems = []
         for peer in range(3) if parse(wire_pb2.Status, request).check_links else ():
             if peer != self._role and isinstance(
-                answer := ask_health(self.cluster, peer, self._credentials), Exception
+                answer := ask_health(self._roster.cluster, peer, self._credentials), Exception
             ):
                 problems.append(f"from there, {answer}")
         facts: dict[str, Any] = {
             "release": version("mpctensor"),
-            "settings": self.cluster.settings,
+            "settings": self._roster.cluster.settings,
             "problems": problems,
         }
         yield delimited(
@@ -250,10 +229,17 @@ class Server:
         )
 
 
+def _certificate_of(context: Any) -> bytes:
+    return canonical(context.auth_context()["x509_pem_cert"][0])
+
+
 def _status_of(error: Exception, context: Any) -> tuple[Any, str]:
     if isinstance(error, LostPeer):
-        context.set_trailing_metadata([(rpc.LOST_PEER, str(error.peer))])
+        context.set_trailing_metadata([(rpc.BLAMED, str(error.peer))])
         return grpc.StatusCode.ABORTED, f"lost its link to party{error.peer}"
+    if isinstance(error, PartyError):
+        context.set_trailing_metadata([(rpc.BLAMED, str(error.party))])
+        return grpc.StatusCode.FAILED_PRECONDITION, error.problem[:1000]
     if isinstance(error, AccessError):
         return grpc.StatusCode.PERMISSION_DENIED, str(error)[:1000]
     if isinstance(error, Exhausted | MemoryError):

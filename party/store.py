@@ -1,75 +1,60 @@
-"""Entries on disk. `docs/storage.md` gives the format.
+"""A party's entries on disk: a folder for each, with a file for each write that may still matter.
 
-Each write makes a new file, and older ones go only once all three parties have it. So whenever a party
-crashes, some version is whole at all three.
+A write is `.partial` until it is synced, `.pending` until this party knows that all three have it, and then
+`.shares`. Only then do older ones go. So whenever a party crashes, some write is whole at all three.
 """
 
-import hashlib
 import os
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from math import prod
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from threading import RLock
+from typing import NamedTuple
 
-import numpy as np
-
-from mpctensor.fixed.number import Fixed
-from mpctensor.graph.kinds import BOOL, KINDS
-from mpctensor.graph.primitives import Type
-from mpctensor.protocol.shares import Bits, Shared
-from mpctensor.ring.words import Words, flat, word_dtype
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.copies import damage
 from mpctensor.transport.identity import check_name
-from mpctensor.transport.streams import MAX_MESSAGE_BYTES, delimited, parse
+from party import share_files
+from party.share_files import Damaged, Share, ShareFile
 
-_MAGIC = b"mpctensor shares 1\n"
-_SECTIONS = {wire_pb2.TENSORS: "tensors", wire_pb2.MODELS: "models", wire_pb2.APPROVALS: "approvals"}
-_DIGEST_BYTES = 32
-Share = tuple[Fixed | Bits, bytes]
-"""A value, and the evidence of its range checks."""
-
-
-def type_of(tensor: wire_pb2.Tensor) -> Type:
-    return Type(tuple(tensor.shape), KINDS[tensor.kind])
-
-
-def header_of(value: Fixed | Bits, owners: Sequence[str]) -> wire_pb2.Tensor:
-    if isinstance(value, Bits):
-        return wire_pb2.Tensor(kind=KINDS.index(BOOL), shape=value.shape, owners=owners)
-    top = value.top.to_bytes(value.top.bit_length() // 8 + 1, "big")
-    numbers = {"ring": value.share.bits, "scale": value.scale, "precision": value.precision}
-    return wire_pb2.Tensor(kind=KINDS.index(value.kind), shape=value.shape, owners=owners, top=top, **numbers)
+SECTIONS = {
+    wire_pb2.TENSORS: "tensors",
+    wire_pb2.MODELS: "models",
+    wire_pb2.APPROVALS: "approvals",
+    wire_pb2.OUTCOMES: "outcomes",
+}
+# Even an empty entry takes a folder and a block.
+ENTRY_OVERHEAD = 8192
+_PARTIAL, _PENDING, _COMMITTED = ".partial", ".pending", ".shares"
+_STAMP_DIGITS = 20
 
 
-class _Checked:
-    """A file in which each block is followed by the SHA-256 of all that came before."""
-
-    def __init__(self, file: BinaryIO, role: int, label: str) -> None:
-        self._file, self._digest, self._label = file, hashlib.sha256(bytes([role])), label
-
-    def write(self, *parts: bytes | Words) -> None:
-        for part in parts:
-            self._digest.update(part)  # type: ignore[arg-type]
-            self._file.write(part)  # type: ignore[arg-type]
-        self._file.write(self._digest.digest())
-
-    def read(self, size: int) -> Words:
-        raw = np.empty(size, np.uint8)
-        self.require(self._file.readinto(raw.data) == size)  # type: ignore[attr-defined]
-        self._digest.update(raw.data)
-        return raw
-
-    def verify(self) -> None:
-        self.require(self._file.read(_DIGEST_BYTES) == self._digest.digest())
-
-    def require(self, condition: bool) -> None:
-        if not condition:
-            raise ValueError(f"its shares of {self._label} are damaged; the owner must store it again")
+def stamp_of(version: str) -> int:
+    return int(version[:_STAMP_DIGITS])
 
 
-def _sync_folder(folder: Path) -> None:
+def version_at(stamp: int, suffix: str) -> str:
+    return f"{stamp:0{_STAMP_DIGITS}d}-{suffix}"
+
+
+def just_after(edition: str) -> str:
+    """An edition that each party can work out alone, for a deletion that follows from another."""
+    return version_at(stamp_of(edition) + 1, edition[_STAMP_DIGITS + 1 :])
+
+
+def tensors_key(name: wire_pb2.Name) -> wire_pb2.Key:
+    return wire_pb2.Key(section=wire_pb2.TENSORS, owner=name.owner, name=name.name)
+
+
+class Opened(NamedTuple):
+    copy: wire_pb2.Copy
+    file: ShareFile | None
+    """None if it is damaged."""
+
+
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -80,95 +65,153 @@ def _sync_folder(folder: Path) -> None:
 class Store:
     def __init__(self, folder: Path, role: int) -> None:
         self._folder, self._role = folder, role
-        # A served model's weights are read at each request. A version never changes.
-        self._cached = lru_cache(2)(self._read)
-        for leftover in folder.glob("*/*/*/*.partial"):
-            leftover.unlink()
+        self._lock = RLock()
+        # An index, so that no write has to look at other entries.
+        self._charges: dict[Path, tuple[str, int]] = {}
+        self._used = Counter[str]()
+        self._dependents: defaultdict[Path, dict[Path, wire_pb2.Key]] = defaultdict(dict)
+        for leftover in folder.glob(f"*/*/*/*{_PARTIAL}"):
+            with suppress(OSError):
+                leftover.unlink()
+        for key in self.keys(*SECTIONS):
+            self._index(key)
 
-    def _entry_folder(self, key: wire_pb2.Key) -> Path:
-        if key.section not in _SECTIONS:
+    def _place(self, key: wire_pb2.Key) -> Path:
+        if key.section not in SECTIONS:
             raise ValueError("unknown section")
-        return self._folder / _SECTIONS[key.section] / check_name(key.owner, "owner") / check_name(key.name, "stored")
+        return self._folder / SECTIONS[key.section] / check_name(key.owner, "owner") / check_name(key.name, "stored")
 
-    def _path(self, key: wire_pb2.Key, version: str) -> Path:
-        return self._entry_folder(key) / f"{check_name(version, 'version')}.shares"
+    def _path(self, entry: wire_pb2.Entry, suffix: str) -> Path:
+        return self._place(entry.key) / (check_name(entry.edition, "version") + suffix)
 
-    def versions(self, key: wire_pb2.Key) -> list[str]:
-        return sorted(path.stem for path in self._entry_folder(key).glob("*.shares"))
+    def _files(self, key: wire_pb2.Key) -> list[Path]:
+        """Oldest first."""
+        place = self._place(key)
+        try:
+            names = os.listdir(place)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        whole = (name for name in names if name.endswith((_PENDING, _COMMITTED)) and name[:_STAMP_DIGITS].isdecimal())
+        return [place / name for name in sorted(whole)]
 
-    def keys(self, section: "wire_pb2.Section") -> Iterator[wire_pb2.Key]:
-        for folder in sorted(self._folder.glob(f"{_SECTIONS.get(section)}/*/*")):
-            yield wire_pb2.Key(section=section, owner=folder.parent.name, name=folder.name)
+    def keys(self, *sections: "wire_pb2.Section") -> Iterator[wire_pb2.Key]:
+        for section in sections:
+            for folder in sorted(self._folder.glob(f"{SECTIONS.get(section)}/*/*")):
+                key = wire_pb2.Key(section=section, owner=folder.parent.name, name=folder.name)
+                # A file that something else left here is no entry.
+                with suppress(ValueError):
+                    if self._files(key):
+                        yield key
 
-    def used_bytes(self, owner: str) -> int:
-        total = 0
-        for path in self._folder.glob(f"*/{owner}/*/*.shares"):
-            # Another job may just have replaced it. Even an empty entry takes a folder and a block.
+    def _open(self, key: wire_pb2.Key, path: Path, committed: bool, stack: ExitStack) -> Opened:
+        with suppress(Damaged, OSError):
+            file = ShareFile(stack.enter_context(path.open("rb")), self._role)
+            if (file.entry.key, file.entry.edition) == (key, path.stem):
+                return Opened(wire_pb2.Copy(entry=file.entry, committed=committed or file.entry.deleted), file)
+        entry = wire_pb2.Entry(key=key, edition=path.stem)
+        return Opened(wire_pb2.Copy(entry=entry, committed=committed, damaged=True), None)
+
+    @contextmanager
+    def opened(self, key: wire_pb2.Key) -> Iterator[list[Opened]]:
+        """This party's copies of an entry, oldest first."""
+        with ExitStack() as stack:
+            with self._lock:
+                # Format 1 had no pending files: a write is known to have taken effect when the older ones are gone.
+                paths = self._files(key)
+                first = next((path for path in paths if path.suffix == _COMMITTED), None)
+                copies = [self._open(key, path, path == first, stack) for path in paths]
+            yield copies
+
+    def copies(self, key: wire_pb2.Key) -> list[wire_pb2.Copy]:
+        with self.opened(key) as found:
+            return [copy for copy, _ in found]
+
+    def _newest(self, key: wire_pb2.Key) -> wire_pb2.Copy | None:
+        return next((copy for copy in reversed(self.copies(key)) if copy.committed), None)
+
+    def current(self, key: wire_pb2.Key) -> wire_pb2.Entry | None:
+        """The newest write that this party knows to have taken effect, which may be a deletion."""
+        copy = self._newest(key)
+        if copy is not None and copy.damaged:
+            raise damage(self._role, key)
+        return None if copy is None else copy.entry
+
+    def _index(self, key: wire_pb2.Key) -> None:
+        with self._lock:
+            place, copy = self._place(key), self._newest(key)
+            payer, size = self._charges.pop(place, ("", 0))
+            self._used[payer] -= size
+            if copy is None:
+                return
+            payer, size = copy.entry.payer or key.owner, ENTRY_OVERHEAD
+            with suppress(OSError):
+                size += self._path(copy.entry, _COMMITTED).stat().st_size
+            self._charges[place] = payer, size
+            self._used[payer] += size
+            for source in () if copy.entry.deleted else copy.entry.sources:
+                if source.entry.name:
+                    self._dependents[self._place(tensors_key(source.entry))][place] = key
+
+    def used_bytes(self, owner: str, besides: Sequence[wire_pb2.Key] = ()) -> int:
+        with self._lock:
+            charges = [self._charges.get(place, ("", 0)) for place in set(map(self._place, besides))]
+            return self._used[owner] - sum(size for payer, size in charges if payer == owner)
+
+    def dependents(self, key: wire_pb2.Key) -> list[wire_pb2.Key]:
+        """The entries that derive from this one, and perhaps some that once did."""
+        with self._lock:
+            known = self._dependents.get(self._place(key), {})
+            for place in [place for place in known if place not in self._charges]:
+                del known[place]
+            return list(known.values())
+
+    def later_stamp(self, key: wire_pb2.Key) -> int:
+        # Two, so as to be later than a deletion that follows from another.
+        return max([time.time_ns(), *(stamp_of(path.stem) + 2 for path in self._files(key))])
+
+    def prepare(self, entry: wire_pb2.Entry, shares: Sequence[Share]) -> None:
+        """Put a write on disk, to wait for the others'. It leaves nothing if it fails."""
+        partial, pending = self._path(entry, _PARTIAL), self._path(entry, _PENDING)
+        try:
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                share_files.write(file, self._role, entry, shares)
+                file.flush()
+                os.fsync(file.fileno())
+            for folder in partial.parents[1:4]:
+                sync_folder(folder)
+            with self._lock:
+                os.replace(partial, pending)
+            sync_folder(partial.parent)
+        except BaseException:
+            for path in (partial, pending):
+                with suppress(OSError):
+                    path.unlink()
+            raise
+
+    def commit(self, entry: wire_pb2.Entry) -> None:
+        """Note that a prepared write took effect, and drop those before it."""
+        with self._lock:
             with suppress(FileNotFoundError):
-                total += path.stat().st_size + 8192
-        return total
+                os.replace(self._path(entry, _PENDING), self._path(entry, _COMMITTED))
+            if not self._path(entry, _COMMITTED).exists():
+                return
+            self.drop(entry.key, [path.stem for path in self._files(entry.key) if path.stem < entry.edition])
+        sync_folder(self._place(entry.key))
 
-    def _read(self, path: Path, with_shares: bool) -> tuple[wire_pb2.Entry, list[Share]]:
-        label = f"{path.parent.parent.name}/{path.parent.name}"
-        with path.open("rb") as raw:
-            file = _Checked(raw, self._role, label)
-            file.require(file.read(len(_MAGIC)).tobytes() == _MAGIC)
-            size = int.from_bytes(file.read(4).data, "little")
-            file.require(size <= 2 * MAX_MESSAGE_BYTES)
-            header = file.read(size).tobytes()
-            file.verify()
-            entry = parse(wire_pb2.Entry, header)
-            file.require(self._path(entry.description.key, entry.version) == path)
-            return entry, [_read_share(file, tensor) for tensor in entry.tensors] if with_shares else []
+    def drop(self, key: wire_pb2.Key, editions: Sequence[str]) -> None:
+        with self._lock:
+            for path in self._files(key):
+                if path.stem in editions:
+                    path.unlink()
+            self._index(key)
 
-    def header(self, key: wire_pb2.Key, version: str) -> wire_pb2.Entry | None:
+    def erase(self, deletion: wire_pb2.Entry) -> None:
+        """Write a deletion, which needs no one's agreement."""
         try:
-            return self._read(self._path(key, version), False)[0]
-        except FileNotFoundError:
-            return None
-
-    def shares(self, key: wire_pb2.Key, version: str) -> list[Share]:
-        try:
-            return (self._cached if key.section == wire_pb2.MODELS else self._read)(self._path(key, version), True)[1]
-        except FileNotFoundError:
-            raise ValueError(f"{key.owner}/{key.name} has just been replaced or deleted") from None
-
-    def write(self, entry: wire_pb2.Entry, shares: Sequence[Share]) -> None:
-        path = self._path(entry.description.key, entry.version)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        try:
-            with partial.open("wb") as raw:
-                file = _Checked(raw, self._role, "")
-                file.write(_MAGIC, delimited(entry))
-                for value, evidence in shares:
-                    file.write(evidence.ljust(_DIGEST_BYTES, b"\0"), *(flat(x).view(np.uint8) for x in value.arrays))
-                raw.flush()
-                os.fsync(raw.fileno())
-            os.replace(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
-        for folder in path.parents[:4]:
-            _sync_folder(folder)
-
-    def drop_older(self, key: wire_pb2.Key, version: str) -> None:
-        for older in self.versions(key):
-            if older < version:
-                self._path(key, older).unlink(missing_ok=True)
-        if key.section == wire_pb2.MODELS:
-            self._cached.cache_clear()
-
-
-def _read_share(file: _Checked, tensor: wire_pb2.Tensor) -> Share:
-    shape, kind = type_of(tensor)
-    dtype = np.dtype(np.uint8) if kind is BOOL else word_dtype(tensor.ring)
-    evidence = file.read(_DIGEST_BYTES).tobytes()
-    first, pad = (file.read(prod(shape) * dtype.itemsize).view(dtype).reshape(shape) for _ in range(2))
-    file.verify()
-    top = int.from_bytes(tensor.top, "big")
-    value = (
-        Bits(first, pad)
-        if kind is BOOL
-        else Fixed(Shared(first, pad, tensor.ring), kind, tensor.scale, top, tensor.precision)
-    )
-    return value, evidence if any(evidence) else b""
+            self.prepare(deletion, [])
+        except OSError:
+            # On a full disk, the shares must go first.
+            self.drop(deletion.key, [path.stem for path in self._files(deletion.key) if path.stem < deletion.edition])
+            self.prepare(deletion, [])
+        self.commit(deletion)

@@ -5,7 +5,7 @@ import mpctensor as mt
 
 @pytest.fixture(scope="session")
 def cluster():
-    with mt.local(clients=["alice", "bob"]) as parties:
+    with mt.local(clients=["alice", "bob", "carol"]) as parties:
         yield parties
 
 

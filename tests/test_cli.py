@@ -94,6 +94,31 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert (values.tolist(), names) == ([[1, 34, 52000.5], [2, 51, 0.25], [3, 29, -7]], ["id", "age", "income"])
 
 
+@pytest.mark.parametrize(
+    "first",
+    ["34,52000.5,True", "34,NA,1", "NA,n/a,-", "false,,", "Smith,1e5,x", '"52000,5",a,b', "Report\n34,52000.5,True"],
+)
+def test_a_first_row_that_could_be_data_is_not_made_public(tmp_path, first):
+    (tmp_path / "t.csv").write_text(f"{first}\n51,0.25,False\n29,7,True\n")
+    with pytest.raises(ValueError, match="could be data") as caught:
+        read_table(tmp_path / "t.csv")
+    assert "52000" not in str(caught.value)
+
+
+def test_the_user_can_say_what_the_first_row_is(cluster, tmp_path):
+    (tmp_path / "t.csv").write_text("7,2019,True\n8,1,False\n")
+    upload = "data", "upload", tmp_path / "t.csv", "first-row", "--overwrite", "-c", cluster.parties.config("alice")
+    assert "--no-header" in cli(*upload, expect=1)
+    assert "shape (2, 3) and columns ['column0', 'column1', 'column2']" in cli(*upload, "--no-header")
+    assert "shape (1, 3) and columns ['7', '2019', 'True']" in cli(*upload, "--header")
+    (tmp_path / "t.csv").write_text(CSV.replace("-7", "-7,1"))
+    for header in (True, False):
+        with pytest.raises(ValueError, match="cells"):
+            read_table(tmp_path / "t.csv", header)
+    (tmp_path / "t.csv").write_text(",Na,t,1stFloor,#\n0,1,2,3,4\n")
+    assert read_table(tmp_path / "t.csv")[1] == ["column0", "Na", "t", "1stFloor", "#"]
+
+
 def test_true_and_false_are_numbers(tmp_path):
     (tmp_path / "t.csv").write_text("id,member\n1,True\n2,FALSE\n")
     assert read_table(tmp_path / "t.csv")[0].tolist() == [[1, 1], [2, 0]]

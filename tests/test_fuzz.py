@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mpctensor as mt
-from mpctensor.client.draft import Draft, raw_values
+from mpctensor.client.draft import Draft
 from mpctensor.graph.node import in_order
 from mpctensor.graph.plan import LEAVES
 from mpctensor.graph.primitives import PRIMITIVES
@@ -46,17 +46,17 @@ def mutated_job(rng):
     dtype = {"f": rng.choice(["float32", "float64"]), "i": "int64", "b": "bool"}[rng.choice(case.kinds)]
     nodes = [y.node for y in as_list(case.function(*map(mt.RttTensor, case.arrays(dtype))))]
     draft = Draft(in_order(nodes))
-    job, publics = draft.job, bytearray(b"".join(raw_values(draft.leaves("public"))))
-    job.reveal.extend(draft.positions[node] for node in nodes)
+    graph, publics = wire_pb2.Graph(program=draft.program), bytearray(draft.public_bytes())
     choice = rng.randrange(10)
     if choice < 7:
-        job.program = mutated_program(rng, job.program)
+        graph.program = mutated_program(rng, graph.program)
     elif choice == 7 and publics:
         publics[rng.randrange(len(publics))] = rng.randrange(256)
-    elif choice == 8:
-        key = wire_pb2.Key(section=rng.randrange(5), owner="alice", name="x")
-        job.writes.add(description=wire_pb2.Description(key=key), positions=[rng.randrange(len(draft.labels) + 1)])
-    data = bytearray(delimited(job) + publics)
+    request = wire_pb2.Request(compute=wire_pb2.Compute(graph=graph, reveal=draft.places(nodes)))
+    if choice == 8:
+        store = wire_pb2.Store(graph=graph, name="x", positions=[rng.randrange(len(draft.labels) + 1)])
+        request = wire_pb2.Request(store=store)
+    data = bytearray(delimited(request) + publics)
     if choice == 9:
         data[rng.randrange(len(data))] = rng.randrange(256)
     return bytes(data)

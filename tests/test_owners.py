@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 import mpctensor as mt
+from mpctensor.graph.kinds import FLOAT32
+from mpctensor.graph.primitives import Type
 from mpctensor.owners import catalog
-from mpctensor.owners.recording import run_computation
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.streams import deserialise
-from party.store import Store
 from tests.checks import assert_right
 from tests.models import normal, two_layers
 
@@ -90,7 +89,7 @@ def test_bad_names_are_refused_by_client_and_party(as_, name):
         with pytest.raises(ValueError, match="not a valid"):
             mt.store(name, [1])
         with pytest.raises(mt.PartyError, match="not a valid"):
-            catalog.write(session, wire_pb2.Description(key=wire_pb2.Key(owner="bob", name=name)))
+            session.store(wire_pb2.Request(store=wire_pb2.Store(name=name)), [])
 
 
 def write_job(path, factor=1, to="bob"):
@@ -131,15 +130,11 @@ def test_any_change_needs_a_new_approval(as_, tmp_path):
     with as_("alice"):
         write_job(path)
         mt.approve_job(path)
-    with as_("bob") as session:
+    with as_("bob"):
         for change in ({"factor": 0}, {"to": ["bob", "client"]}):
             write_job(tmp_path / "changed", **change)
             with pytest.raises(mt.AccessError, match="has not approved"):
                 mt.run_job(tmp_path / "changed")
-        computation = wire_pb2.Computation.FromString(path.read_bytes().partition(b"\n")[2])
-        for result in (computation.job.results[1], wire_pb2.Named(positions=[0])):
-            with pytest.raises(mt.AccessError, match="only as a result"):
-                run_computation(session, computation, [result], {})
         mt.store("bonus", np.zeros(3), users=["alice"])
         with pytest.raises(mt.AccessError, match="replaced"):
             mt.run_job(path)
@@ -159,7 +154,7 @@ def test_a_review_warns_of_a_laundered_input(as_, tmp_path):
         assert "NOT APPROVED" in mt.review_job(tmp_path / "job")
 
 
-def test_a_served_model_gives_only_its_outputs(as_, monkeypatch):
+def test_a_served_model_gives_only_its_outputs(as_):
     (model, reference), x = two_layers(), normal(19, 4)
     with as_("alice"):
         mt.publish_model("net", mt.load_onnx(model), users=["bob"])
@@ -172,19 +167,15 @@ def test_a_served_model_gives_only_its_outputs(as_, monkeypatch):
         with pytest.raises(mt.AccessError):
             mt.load("alice/net")
         entry = catalog.find(session, wire_pb2.Key(section=wire_pb2.MODELS, owner="alice", name="net"))
-        variant = entry.description.variants[0]
-        for source in variant.job.stored:
-            source.version = entry.version
-        ops = [step.op for step in deserialise(variant.job.program)]
-        for inner in (ops.index("stored"), ops.index("contract")):
-            with pytest.raises(mt.AccessError, match="only its declared outputs"):
-                run_computation(session, variant, [wire_pb2.Named(positions=[inner])], {"x": x[:1]})
+        run = wire_pb2.RunModel(model=wire_pb2.Name(owner="alice", name="net"), version=entry.version)
         # An input beyond the range could read a weight's low bits through wrap-around.
         with pytest.raises(mt.RangeError):
-            run_computation(session, variant, variant.job.results, {"x": np.float32([[2.0**45, 0, 0, 0]])})
-        variant.job.results[0].positions[0] = ops.index("stored")
-        with pytest.raises(mt.AccessError, match="only the published program"):
-            run_computation(session, variant, variant.job.results, {"x": x[:1]})
+            session.submit(
+                wire_pb2.Request(run_model=run),
+                (),
+                [(np.float32([[2.0**45, 0, 0, 0]]), FLOAT32)],
+                [Type((1, 2), FLOAT32)],
+            )
 
 
 def test_tables_combine(secure):
@@ -244,16 +235,9 @@ def test_reveals_and_refusals_are_audited(as_, cluster):
         with pytest.raises(mt.AccessError):
             mt.load("alice/salaries").reveal()
     logs = [(cluster.parties.folder / f"state{role}/audit.log").read_text().splitlines() for role in range(3)]
-    events = [[(entry["event"], entry["client"]) for entry in map(json.loads, lines[-2:])] for lines in logs]
+    events = [[(entry["event"], entry["client"]) for entry in map(json.loads, lines[-3:])] for lines in logs]
     assert all(("reveal", "bob") in last for last in events)
-    assert [("reveal", "bob"), ("refusal", "bob")] in events
-
-
-def test_the_quota_skips_a_file_that_goes_while_it_is_counted(tmp_path):
-    (folder := tmp_path / "tensors/alice/x").mkdir(parents=True)
-    (folder / "1.shares").symlink_to("gone")
-    (folder / "2.shares").write_bytes(b"12345")
-    assert Store(tmp_path, 0).used_bytes("alice") == 8192 + 5
+    assert [("reveal", "bob"), ("load", "bob"), ("refusal", "bob")] in events
 
 
 def test_eight_clients_at_once(cluster):

@@ -21,8 +21,8 @@ from mpctensor.protocol.scheduler import Account
 from mpctensor.protocol.shares import Shared
 from mpctensor.ring.encoding import pack
 from mpctensor.ring.prg import Stream
-from mpctensor.transport.streams import serialise
-from party.execution import execute, load_plan
+from mpctensor.transport.streams import load_plan, serialise
+from party.execution import execute
 from tests.threads import at_each_party
 
 COUNT, RUNS = 16, 48

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import grpc
 import numpy as np
@@ -12,12 +11,12 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import mpctensor as mt
-from mpctensor.client.draft import Draft, raw_values
+from mpctensor.client.draft import Draft
 from mpctensor.graph.node import in_order
 from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import load_client, load_credentials
 from mpctensor.transport.streams import delimited
-from tests.served import Served, cli
+from tests.served import Served, cli, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +27,9 @@ def served(tmp_path_factory):
         yield parties.start(2, 0, 1)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+def compute(draft):
+    graph = wire_pb2.Graph(program=draft.program, held=draft.values("held"))
+    return delimited(wire_pb2.Request(compute=wire_pb2.Compute(graph=graph)))
 
 
 def slow(x):
@@ -93,7 +90,7 @@ def test_different_programs_or_constants_are_refused(served, odd):
         line = session._open_line()
         for role, y in enumerate([x * 2, x * 2, odd(x)]):
             draft = Draft(in_order([y.node]))
-            line.send(role, [delimited(draft.job), *raw_values(draft.leaves("public"))])
+            line.send(role, [compute(draft), draft.public_bytes()])
         with pytest.raises(grpc.RpcError):
             line.readers[0].read_message(wire_pb2.Result)
         assert "different job" in str(line.failure())
@@ -105,7 +102,7 @@ def test_a_second_share_of_an_input_is_refused(served):
     with mt.connect(served.alice) as session:
         line, draft = session._open_line(), Draft(in_order([mt.RttTensor([1]).node]))
         for role, share in enumerate([bytes(32), bytes(8), b"\4\0\0\0\xff\xff\xff\xff"]):
-            line.send(role, [delimited(draft.job), share])
+            line.send(role, [compute(draft), share])
         with pytest.raises(grpc.RpcError):
             line.readers[2].read(1 << 20)
         assert "party2 refused the job: malformed" in str(line.failure())

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from mpctensor.cli import data, demo, infer, jobs, models, parties
+from mpctensor.cli import clients, data, demo, infer, jobs, models, parties
 from mpctensor.display import printable
 from mpctensor.errors import PartyError, RangeError
 
@@ -27,7 +27,7 @@ for _command in (
     parties.status,
 ):
     app.command()(_command)
-for _name, _group in {"client": parties.client, "data": data.data, "model": models.model, "job": jobs.job}.items():
+for _name, _group in {"client": clients.client, "data": data.data, "model": models.model, "job": jobs.job}.items():
     app.add_typer(_group, name=_name)
 
 

@@ -11,9 +11,13 @@ from rich.progress import track
 from mpctensor.client.connection import Connection, connect
 from mpctensor.client.local import local
 from mpctensor.display import printable
+from mpctensor.transport import wire_pb2
+from mpctensor.transport.copies import path_of
 
 T = TypeVar("T")
 Config = Annotated[Path, typer.Option("--config", "-c", envvar="MPCTENSOR_CONFIG", help="Your client config.")]
+ClusterFile = Annotated[Path, typer.Option("--cluster", help="The cluster file.")]
+CLUSTER = Path("cluster.toml")
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="FILE.npz, FILE.npy or NAME=FILE.npy")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="A .npz file for the results.")]
 Users = Annotated[list[str] | None, typer.Option("--user", help="A client who may use it. May be repeated.")]
@@ -32,3 +36,9 @@ def progress(items: Sequence[T], description: str) -> Iterable[T]:
 
 def say(text: object = "") -> None:
     print(printable(text), flush=True)
+
+
+def say_unusable(entries: Iterable[tuple[wire_pb2.Entry, str]]) -> None:
+    for entry, problem in entries:
+        if problem:
+            say(f"You cannot use {path_of(entry.key)}: {problem}")

@@ -10,12 +10,13 @@ import typer
 
 import mpctensor as mt
 from mpctensor.cli.arrays import check_output, deliver, read_inputs
-from mpctensor.cli.common import Config, Inputs, Output, Users, progress, say
+from mpctensor.cli.common import Config, Inputs, Output, Users, progress, say, say_unusable
 from mpctensor.client.connection import Connection
 from mpctensor.display import render_table
 from mpctensor.owners import catalog
-from mpctensor.owners.recording import input_types
+from mpctensor.owners.serving import input_types
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.copies import path_of
 
 model = typer.Typer(help="Serve a secret model to named clients.", no_args_is_help=True)
 
@@ -46,7 +47,7 @@ def publish(
     loaded = mt.load_onnx(file)
     with _all_lanes(config) as lanes:
         for lane in lanes:
-            with lane:
+            with lane.use():
                 mt.publish_model(name, loaded, users or (), _sizes(size or []))
     say(f"Published {name} for {', '.join(users or ['yourself'])}.")
 
@@ -58,14 +59,16 @@ def list_models(config: Config) -> None:
         entries = catalog.listing(session, wire_pb2.MODELS)
     rows = [
         (
-            catalog.path_of(entry.description.key),
-            ", ".join(entry.description.users),
+            path_of(entry.key),
+            ", ".join(entry.users),
             ", ".join(f"{name}: {type.kind}{list(type.shape)}" for name, type in input_types(variant).items()),
         )
-        for entry in entries
-        for variant in entry.description.variants
+        for entry, problem in entries
+        if not problem
+        for variant in entry.variants
     ]
     say(render_table(("name", "users", "inputs"), rows, left=3))
+    say_unusable(entries)
 
 
 @model.command("run")
@@ -75,7 +78,9 @@ def run_model(
     """Run OWNER/NAME on your secret input."""
     check_output(output, overwrite)
     with _all_lanes(config) as lanes:
-        variants = catalog.find(lanes[0], catalog.key_of(wire_pb2.MODELS, name, lanes[0].name)).description.variants
+        variants = catalog.find(
+            lanes[0], catalog.key_of(wire_pb2.MODELS, catalog.name_of(name, lanes[0].name))
+        ).variants
         arrays = read_inputs(inputs, [name for variant in variants[:1] for name in variant.inputs])
         deliver(mt.run_model(name, arrays, lanes, partial(progress, description="Running on shares")), output)
 
@@ -84,7 +89,6 @@ def run_model(
 def delete_model(name: str, config: Config) -> None:
     """Delete your model from every lane."""
     with _all_lanes(config) as lanes:
-        key = catalog.key_of(wire_pb2.MODELS, name, lanes[0].name)
-        holders = [lane for lane in lanes if any(e.description.key == key for e in catalog.listing(lane, key.section))]
-        for lane in holders or lanes[:1]:
-            catalog.remove(lane, key)
+        key = catalog.key_of(wire_pb2.MODELS, catalog.name_of(name, lanes[0].name))
+        for lane in [lane for lane in lanes if catalog.exists(lane, key)] or lanes[:1]:
+            catalog.delete(lane, name, is_model=True)

@@ -9,10 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
-import tomlkit
 import typer
 
-from mpctensor.cli.common import Config, say
+from mpctensor.cli.common import CLUSTER, ClusterFile, Config, say
 from mpctensor.client.local import DEFAULT_CLIENT, LocalParties, party_command
 from mpctensor.errors import PartyError
 from mpctensor.transport import cluster as files
@@ -21,9 +20,6 @@ from mpctensor.transport.cluster import PARTIES, Cluster
 from mpctensor.transport.diagnosis import ask_health
 from mpctensor.transport.identity import check_name, create_identity, days_left
 
-client = typer.Typer(help="Add and revoke clients in a cluster file.", no_args_is_help=True)
-ClusterFile = Annotated[Path, typer.Option("--cluster", help="The cluster file.")]
-_CLUSTER = Path("cluster.toml")
 _RENEWAL_DAYS = 30
 
 
@@ -56,7 +52,7 @@ def init(
     port: Annotated[int, typer.Option(min=1, max=65533, help="The first of three ports.")] = 7400,
 ) -> None:
     """Set up a trial cluster on this machine, with all its keys in one folder."""
-    _refuse_existing(folder / _CLUSTER)
+    _refuse_existing(folder / CLUSTER)
     names = [check_name(name, "client") for name in dict.fromkeys(clients or [DEFAULT_CLIENT])]
     folder.mkdir(parents=True, exist_ok=True)
     setup.create_trial(folder, [f"127.0.0.1:{port + role}" for role in range(3)], names)
@@ -80,21 +76,21 @@ def assemble(
     distant: Annotated[bool, typer.Option(help="Whether round trips take more than about 2 ms.")] = True,
 ) -> None:
     """Write cluster.toml for the certificates in this folder."""
-    _refuse_existing(_CLUSTER)
+    _refuse_existing(CLUSTER)
     clients = sorted(path.stem for path in Path().glob("*.crt") if path.stem not in PARTIES)
     listen = [f"[::]:{address.rpartition(':')[2]}" for address in addresses]
     setup.write_cluster(Path(), addresses, clients, distant, listen)
     try:
-        files.load_cluster(_CLUSTER)
+        files.load_cluster(CLUSTER)
     except (OSError, ValueError):
-        _CLUSTER.unlink()
+        CLUSTER.unlink()
         raise
-    say(f"Wrote {_CLUSTER} with the clients {clients}. Give it and all .crt files to every party and client.")
+    say(f"Wrote {CLUSTER} with the clients {clients}. Give it and all .crt files to every party and client.")
 
 
 def serve(
     name: Annotated[str, typer.Argument(help="party0, party1 or party2.")],
-    cluster: ClusterFile = _CLUSTER,
+    cluster: ClusterFile = CLUSTER,
     key: Annotated[Path | None, typer.Option(help="By default NAME.key beside the cluster file.")] = None,
     state: Annotated[
         Path | None, typer.Option(help="For shares and the audit log. By default NAME-state there.")
@@ -152,30 +148,3 @@ def status(config: Config) -> None:
         )
         healthy &= not problems
     raise typer.Exit(0 if healthy else 1)
-
-
-@client.command()
-def add(certificate: Annotated[Path, typer.Argument(metavar="NAME.crt")], cluster: ClusterFile = _CLUSTER) -> None:
-    """Accept a client. A running party notices at once."""
-    name, pem, current = (
-        check_name(certificate.stem, "client"),
-        files.read_certificate(certificate),
-        files.load_cluster(cluster),
-    )
-    if name in (*PARTIES, *current.clients) or current.name_of(pem):
-        raise ValueError(f"{cluster} already has the name {name} or this certificate")
-    (cluster.parent / f"{name}.crt").write_bytes(pem)
-    document = tomlkit.parse(cluster.read_text("utf-8-sig"))
-    document.setdefault("clients", tomlkit.table())[name] = f"{name}.crt"
-    setup.replace_text(cluster, tomlkit.dumps(document))
-    say(f"Added {name}.")
-
-
-@client.command()
-def revoke(name: str, cluster: ClusterFile = _CLUSTER) -> None:
-    """Refuse a client from its next job on. What it has stored stays."""
-    document = tomlkit.parse(cluster.read_text("utf-8-sig"))
-    if document.get("clients", {}).pop(name, None) is None:
-        raise ValueError(f"{cluster} has no client {name!r}")
-    setup.replace_text(cluster, tomlkit.dumps(document))
-    say(f"Revoked {name}.")

@@ -1,12 +1,13 @@
 """A session on three running parties."""
 
+import hmac
 import os
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpctensor.client import profile
 from mpctensor.client.constants import Constants
@@ -20,8 +21,9 @@ from mpctensor.graph.node import Node, in_order, to_keep
 from mpctensor.graph.primitives import Type
 from mpctensor.graph.special import Array
 from mpctensor.ring.prg import KEY_BYTES, Stream
-from mpctensor.transport import rpc, wire_pb2
+from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import NOT_LISTED, load_client
+from mpctensor.transport.copies import path_of
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited
 
@@ -32,13 +34,19 @@ _OVERFLOW = (
 )
 
 
+class Answer(NamedTuple):
+    outputs: list[Array]
+    loaded: wire_pb2.Entry
+
+
 class Connection(Session):
     def __init__(self, config_path: str | os.PathLike[str], lane: int = 0) -> None:
         self._cluster, self._credentials = load_client(Path(config_path), lane)
         self.lanes, self.clients = self._cluster.lanes, list(self._cluster.clients)
+        self.identity = self._credentials.certificate, self._cluster.parties[0].address
         self._id = os.urandom(16)
         self._lock = threading.RLock()
-        self._handles = count(1)
+        self._next_handle = 1
         self._released: deque[int] = deque()
         self._attachments: dict[int, Attachment] = {}
         self._line: Line | None = None
@@ -87,63 +95,93 @@ class Connection(Session):
     def release(self, handle: int) -> None:
         self._released.append(handle)
 
+    def mark(self, digest: str) -> bytes:
+        """A value that only this client can make of a job's digest, and that tells nothing of its key."""
+        return hmac.digest(self._credentials.key, f"author of {digest}".encode(), "sha256")
+
     def _run(self, keep: Sequence[Node], reveal: Sequence[Node]) -> list[Array]:
         with self._lock:
-            order = in_order([*keep, *reveal])
-            return self.run_draft(Draft(order), to_keep(order), reveal)
+            draft = Draft(order := in_order([*keep, *reveal]))
+            request = wire_pb2.Request(compute=wire_pb2.Compute(reveal=draft.places(reveal)))
+            return self._run_draft(request, request.compute.graph, draft, to_keep(order), reveal)
 
-    def run_draft(self, draft: Draft, keep: Sequence[Node] = (), reveal: Sequence[Node] = ()) -> list[Array]:
+    def store(self, request: wire_pb2.Request, nodes: Sequence[Node]) -> None:
+        """Complete a `store` or `publish` request with these tensors. Returns once all three have them on disk."""
+        body = request.store if request.HasField("store") else request.publish
         with self._lock:
-            self.check_open()
-            self._open_line()
-            job, publics = draft.job, []
-            for node in draft.leaves("public"):
-                if handle := self._constants.handle_of(node):
-                    job.constants.add(position=draft.positions[node], handle=handle)
+            draft = Draft(order := in_order(nodes))
+            body.positions.extend(draft.places(nodes))
+            self._run_draft(request, body.graph, draft, to_keep(order), ())
+
+    def load(self, name: wire_pb2.Name) -> tuple[wire_pb2.Entry, range]:
+        """The header of a stored entry, and the handles under which the parties now hold its tensors."""
+        with self._lock:
+            entry = self.submit(wire_pb2.Request(load=wire_pb2.Load(entry=name, first_handle=self._next_handle))).loaded
+            return entry, self._new_handles(len(entry.tensors))
+
+    def _new_handles(self, count: int) -> range:
+        self._next_handle += count
+        return range(self._next_handle - count, self._next_handle)
+
+    def _run_draft(
+        self, request: wire_pb2.Request, graph: wire_pb2.Graph, draft: Draft, keep: list[Node], reveal: Sequence[Node]
+    ) -> list[Array]:
+        self.check_open()
+        self._open_line()
+        graph.program, publics = draft.program, []
+        graph.held.extend(draft.values("held"))
+        for node in draft.leaves("public"):
+            if handle := self._constants.handle_of(node):
+                graph.constants.add(position=draft.positions[node], handle=handle)
+            else:
+                publics.append(node)
+        keep += self._constants.worth_keeping(publics)
+        handles = dict(zip(keep, self._new_handles(len(keep)), strict=True))
+        graph.keep.extend(wire_pb2.Keep(position=draft.positions[node], handle=h) for node, h in handles.items())
+        inputs = [(node.value, node.kind) for node in draft.leaves("input")]
+        try:
+            return self.submit(request, raw_values(publics), inputs, [n.type for n in reveal], draft.labels).outputs
+        except BaseException as error:
+            if not isinstance(error, RangeError):
+                # Some parties may have run the job.
+                self._released.extend(handles.values())
+                handles = {}
+            raise
+        finally:
+            for node, handle in handles.items():
+                if node.is_public:
+                    self._constants.add(node, handle)
                 else:
-                    publics.append(node)
-            handles = {node: next(self._handles) for node in (*keep, *self._constants.worth_keeping(publics))}
-            job.keep.extend(wire_pb2.Keep(position=draft.positions[node], handle=h) for node, h in handles.items())
-            job.reveal.extend(draft.positions[node] for node in reveal)
-            inputs = [(node.value, node.kind) for node in draft.leaves("input")]
-            try:
-                return self.submit(job, raw_values(publics), inputs, [node.type for node in reveal], draft.labels)
-            except BaseException as error:
-                if not isinstance(error, RangeError):
-                    # Some parties may have run the job.
-                    self._released.extend(handles.values())
-                    handles = {}
-                raise
-            finally:
-                for node, handle in handles.items():
-                    if node.is_public:
-                        self._constants.add(node, handle)
-                    else:
-                        node.become_held(handle)
+                    node.become_held(handle)
 
     def submit(
-        self, job: wire_pb2.Job, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type], labels: Sequence[str]
-    ) -> list[Array]:
-        """Run a job, and rebuild its outputs, which have these types."""
+        self,
+        request: wire_pb2.Request,
+        publics: Sequence[Any] = (),
+        inputs: Inputs = (),
+        types: Sequence[Type] = (),
+        labels: Sequence[str] = (),
+    ) -> Answer:
+        """Send a request, and rebuild its outputs, which have these types."""
         with self._lock:
             self.check_open()
-            job.release.extend([self._released.popleft() for _ in range(len(self._released))])
-            job.profile = bool(profile.active.get())
+            request.release.extend([self._released.popleft() for _ in range(len(self._released))])
+            request.profile = bool(profile.active.get())
             try:
-                results, outputs = self._exchange(job, publics, inputs, types)
+                results, outputs = self._exchange(request, publics, inputs, types)
             except BaseException:
-                self._released.extend(job.release)
+                self._released.extend(request.release)
                 raise
         for active in profile.active.get():
             active.add(results, labels)
         if results[1].outputs != results[2].outputs:
             raise RangeError(_OVERFLOW)
-        return outputs
+        return Answer(outputs, results[1].loaded)
 
     def _exchange(
-        self, job: wire_pb2.Job, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type]
+        self, request: wire_pb2.Request, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type]
     ) -> tuple[list[wire_pb2.Result], list[Array]]:
-        line, header = self._open_line(), delimited(job)
+        line, header = self._open_line(), delimited(request)
         try:
             for role, secrets in enumerate(_shared_inputs(inputs)):
                 line.send(role, chain([header], publics, secrets))
@@ -159,19 +197,20 @@ class Connection(Session):
             line.close()
             raise
 
-    def catalog(self, key: wire_pb2.Key) -> list[list[wire_pb2.Entry]]:
-        """Each party's versions of the entries that match the key."""
+    def catalog(self, key: wire_pb2.Key) -> dict[str, list[list[wire_pb2.Copy]]]:
+        """For each `owner/name` that matches the key, each party's copies."""
         with self._lock:
             self.check_open()
             self._open_line()
-            request, listings = wire_pb2.Catalog(key=key).SerializeToString(), []
-            for role in range(3):
+            found: dict[str, list[list[wire_pb2.Copy]]] = {}
+            calls = [self._attachments[role].call("Catalog", key) for role in range(3)]
+            for role, call in enumerate(calls):
                 try:
-                    frames = self._attachments[role].channel.unary_stream(rpc.method("Catalog"))(request)
-                    listings.append(list(Reader(frames).read_message(wire_pb2.Entries).entries))
-                except grpc.RpcError as call:
+                    for listing in Reader(call).messages(wire_pb2.Listing):
+                        found.setdefault(path_of(listing.copies[0].entry.key), [[], [], []])[role] += listing.copies
+                except grpc.RpcError:
                     raise error_of(role, call, self._cluster) from None
-            return listings
+            return found
 
 
 def _shared_inputs(inputs: Inputs) -> list[Iterator[Any]]:

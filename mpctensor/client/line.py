@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
+from google.protobuf.message import Message
+
 from mpctensor.display import printable
 from mpctensor.errors import AccessError, PartyError
 from mpctensor.transport import rpc, wire_pb2
@@ -18,10 +20,16 @@ from mpctensor.transport.streams import Reader, delimited, frames
 _GRACE_SECONDS = 2
 
 
+def _blamed(call: Any) -> int:
+    return int(dict(call.trailing_metadata())[rpc.BLAMED])
+
+
 def error_of(role: int, call: Any, cluster: Cluster) -> Exception:
     code, details = call.code(), printable(call.details())
     if code == grpc.StatusCode.PERMISSION_DENIED:
         return AccessError(f"party{role} refused: {details}")
+    if code == grpc.StatusCode.FAILED_PRECONDITION:
+        return PartyError(_blamed(call), details)
     if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.INTERNAL):
         return PartyError(role, f"refused the job: {details}")
     return PartyError(role, f"at {cluster.parties[role].address} is down or frozen ({details})")
@@ -33,8 +41,10 @@ class Attachment:
     def __init__(self, cluster: Cluster, role: int, credentials: Credentials, session: bytes) -> None:
         self._cluster, self._role = cluster, role
         self.channel = rpc.open_channel(cluster, role, credentials)
-        request = wire_pb2.Attach(version=rpc.VERSION, session=session).SerializeToString()
-        self._call = self.channel.stream_stream(rpc.method("Attach"))(iter([request]))
+        self._call = self.call("Attach", wire_pb2.Attach(version=rpc.VERSION, session=session))
+
+    def call(self, method: str, request: Message) -> Any:
+        return self.channel.stream_stream(rpc.method(method))(iter([request.SerializeToString()]))
 
     def confirm(self) -> None:
         try:
@@ -95,7 +105,7 @@ class Line:
             call = self._calls[role]
             if call.code() != grpc.StatusCode.ABORTED:
                 return error_of(role, call, self._cluster)
-            lost[role] = int(dict(call.trailing_metadata())[rpc.LOST_PEER])
+            lost[role] = _blamed(call)
         witness = next((role for role, peer in lost.items() if peer not in lost), next(iter(lost), None))
         if witness is None:
             return RuntimeError("the connection was closed during the job")

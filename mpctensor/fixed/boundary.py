@@ -111,7 +111,9 @@ def output_part(p: Party, x: Fixed | Bits, evidence: bytes) -> tuple[Format, Ite
         for span, count in _piece_sizes(share.size):
             part = share[span].narrow(bits)
             padded = ring.add(part.pad, stream.draw(count, part.pad.dtype))
-            yield pack(ring.add(part.term, padded) if p.role == 1 else padded, bits)
+            summand = ring.add(part.term, padded) if p.role == 1 else padded
+            # The spare bits of the last byte are left over from earlier steps, and are no part of the result.
+            yield pack(ring.bit_field(summand, 0, bits) if bits % 8 else summand, bits)
 
     return Format(bits, x.scale, tag), pieces()
 

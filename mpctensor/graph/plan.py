@@ -1,6 +1,7 @@
 """A program as a list of instructions: written from nodes at the client, and checked at each party."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpctensor.graph.kinds import KINDS, ORDER
@@ -20,6 +21,18 @@ class Instruction(NamedTuple):
     op: str
     inputs: tuple[int, ...]
     attrs: Attrs
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A program that has been checked."""
+
+    instructions: list[Instruction]
+    types: list[Type]
+    consumers: list[list[int]]
+
+    def leaves(self, op: str) -> list[int]:
+        return [position for position, instruction in enumerate(self.instructions) if instruction.op == op]
 
 
 def flatten(order: Iterable[Node]) -> tuple[list[Instruction], list[Node], dict[Node, int]]:
@@ -62,11 +75,12 @@ def _type_of(instruction: Instruction, earlier: Sequence[Instruction], types: li
     return PRIMITIVES[op].infer(attrs, *[types[source] for source in inputs])
 
 
-def check(instructions: Sequence[Instruction]) -> list[Type]:
-    """The type of each instruction. Raises ValueError unless the program is well formed."""
+def check(instructions: list[Instruction]) -> Plan:
+    """Raises ValueError unless the program is well formed."""
     if len(instructions) > MAX_INSTRUCTIONS:
         raise ValueError(f"the program has {len(instructions)} steps; the limit is {MAX_INSTRUCTIONS}")
     types: list[Type] = []
+    consumers: list[list[int]] = [[] for _ in instructions]
     for position, instruction in enumerate(instructions):
         try:
             result = _type_of(instruction, instructions, types)
@@ -76,4 +90,6 @@ def check(instructions: Sequence[Instruction]) -> list[Type]:
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             raise ValueError(f"step {position} ({instruction.op[:40]!r}) is invalid: {error}") from None
         types.append(result)
-    return types
+        for source in instruction.inputs:
+            consumers[source].append(position)
+    return Plan(instructions, types, consumers)

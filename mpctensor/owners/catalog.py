@@ -1,14 +1,13 @@
-"""Finding, writing and deleting entries at the parties."""
+"""Naming and finding entries at the parties."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from mpctensor.client.connection import Connection
-from mpctensor.client.draft import Draft
 from mpctensor.client.session import Session, current
-from mpctensor.errors import AccessError, PartyError
-from mpctensor.graph.node import Node, in_order, to_keep
+from mpctensor.errors import AccessError
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.copies import Copies, disagreement, path_of, standing
 from mpctensor.transport.identity import check_name
 
 
@@ -19,64 +18,84 @@ def connection() -> Connection:
     return session
 
 
-def key_of(section: "wire_pb2.Section", path: str, default_owner: str) -> wire_pb2.Key:
+def name_of(path: str, default_owner: str) -> wire_pb2.Name:
     """From `name` or `owner/name`."""
     owner, slash, name = str(path).rpartition("/")
-    return wire_pb2.Key(
-        section=section, owner=check_name(owner if slash else default_owner, "owner"), name=check_name(name, "stored")
-    )
+    return wire_pb2.Name(owner=check_name(owner if slash else default_owner, "owner"), name=check_name(name, "stored"))
 
 
-def path_of(key: wire_pb2.Key) -> str:
-    return f"{key.owner}/{key.name}"
+def key_of(section: "wire_pb2.Section", name: wire_pb2.Name) -> wire_pb2.Key:
+    return wire_pb2.Key(section=section, owner=name.owner, name=name.name)
+
+
+def own_name(session: Connection, path: str) -> str:
+    name = name_of(path, session.name)
+    if name.owner != session.name:
+        raise AccessError(f"{session.name} cannot write {path_of(name)}")
+    return name.name
 
 
 def client_names(names: Iterable[str]) -> list[str]:
     return [check_name(name, "client") for name in ([names] if isinstance(names, str) else names)]
 
 
-def _agreed(listings: Sequence[Sequence[wire_pb2.Entry]], key: wire_pb2.Key) -> wire_pb2.Entry | None:
-    """The newest write that reached all three parties. One that reached fewer never happened."""
-    versions = [[entry for entry in listing if entry.description.key == key] for listing in listings]
-    complete = [entry for entry in versions[0] if entry in versions[1] and entry in versions[2]]
-    return max(complete, key=lambda entry: entry.version, default=None)
+def user_names(session: Connection, names: Iterable[str]) -> list[str]:
+    users = client_names(names)
+    if unknown := sorted(set(users) - set(session.clients)):
+        warnings.warn(f"the users {unknown} are not among this cluster file's clients, {session.clients}", stacklevel=3)
+    return users
+
+
+def _is_only_a_leftover(client: str, copies: Copies) -> bool:
+    """Of another's entry, at a party that missed its deletion or its change of users."""
+    holders = [own for own in copies if own]
+    return len(holders) == 1 and holders[0][0].entry.key.owner != client
+
+
+def copies_of(session: Connection, key: wire_pb2.Key) -> Copies:
+    """The parties answer at different moments, so a disagreement counts only when it is seen twice."""
+    before = None
+    while True:
+        copies = session.catalog(key).get(path_of(key), [[], [], []])
+        if copies == before or disagreement(copies) is None:
+            return copies
+        before = copies
+
+
+def _refusal(copies: Copies, entry: wire_pb2.Entry) -> str:
+    return max(copy.refusal for own in copies for copy in own if copy.entry.edition == entry.edition)
 
 
 def find(session: Connection, key: wire_pb2.Key) -> wire_pb2.Entry:
-    listings = session.catalog(key)
-    entry = _agreed(listings, key)
-    if entry is None and any(listings):
-        odd = next((role for role in range(3) if listings[role - 1] == listings[role - 2]), 0)
-        problem = "it is left from a write that failed, or that party's files were lost or restored"
-        raise PartyError(odd, f"does not hold the same write of {path_of(key)} as the others: {problem}")
-    if entry is None or entry.description.deleted:
+    """An entry that this client may use."""
+    copies = copies_of(session, key)
+    if (entry := standing(copies)) is None or _is_only_a_leftover(session.name, copies):
         raise AccessError(f"{path_of(key)} does not exist, or its owner has not named {session.name} as a user")
+    if problem := disagreement(copies):
+        raise problem
+    if refusal := _refusal(copies, entry):
+        raise AccessError(refusal)
     return entry
 
 
-def listing(session: Connection, section: "wire_pb2.Section") -> list[wire_pb2.Entry]:
-    """All entries that this client may use."""
-    by_path: dict[str, list[list[wire_pb2.Entry]]] = {}
-    for role, entries in enumerate(session.catalog(wire_pb2.Key(section=section))):
-        for entry in entries:
-            by_path.setdefault(path_of(entry.description.key), [[], [], []])[role].append(entry)
-    found = [_agreed(lists, lists[0][0].description.key) for _, lists in sorted(by_path.items()) if lists[0]]
-    return [entry for entry in found if entry is not None and not entry.description.deleted]
+def listing(session: Connection, section: "wire_pb2.Section") -> list[tuple[wire_pb2.Entry, str]]:
+    """The entries that this client owns, is a user of, or has data in, each with why it cannot be used, if so."""
+    found = []
+    for _, seen in sorted(session.catalog(wire_pb2.Key(section=section)).items()):
+        key = next(copy.entry.key for own in seen for copy in own)
+        copies = copies_of(session, key) if disagreement(seen) else seen
+        entry = standing(copies)
+        if entry is None or entry.deleted or _is_only_a_leftover(session.name, copies):
+            continue
+        if (problem := disagreement(copies)) or entry.version:
+            found.append((entry, str(problem or _refusal(copies, entry))))
+    return found
 
 
-def write(session: Connection, description: wire_pb2.Description, nodes: Sequence[Node] = ()) -> None:
-    """Returns once all three parties have the entry on disk."""
-    if description.key.owner != session.name:
-        raise AccessError(f"{session.name} cannot write {path_of(description.key)}")
-    if unknown := sorted(set(description.users) - set(session.clients)):
-        warnings.warn(f"the users {unknown} are not among this cluster file's clients, {session.clients}", stacklevel=3)
-    order = in_order(nodes)
-    draft = Draft(order)
-    draft.job.writes.add(description=description, positions=[draft.positions[node] for node in nodes])
-    session.run_draft(draft, to_keep(order))
+def exists(session: Connection, key: wire_pb2.Key) -> bool:
+    entry = standing(copies_of(session, key))
+    return entry is not None and not entry.deleted
 
 
-def remove(session: Connection, key: wire_pb2.Key) -> None:
-    if not any(not entry.description.deleted for entries in session.catalog(key) for entry in entries):
-        raise AccessError(f"{path_of(key)} does not exist")
-    write(session, wire_pb2.Description(key=key, deleted=True))
+def delete(session: Connection, path: str, is_model: bool) -> None:
+    session.submit(wire_pb2.Request(delete=wire_pb2.Delete(name=own_name(session, path), is_model=is_model)))

@@ -1,31 +1,37 @@
 """Computations that are fixed in advance, and so can be approved or published."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-from mpctensor.client.connection import Connection
-from mpctensor.client.draft import Draft, raw_values
+from mpctensor.client.connection import Connection, Inputs
 from mpctensor.client.session import Session
-from mpctensor.graph import plan
 from mpctensor.graph.node import Node, make
+from mpctensor.graph.plan import Plan
 from mpctensor.graph.primitives import Type
 from mpctensor.graph.special import Array
 from mpctensor.ops.running import for_receiver, with_marks
 from mpctensor.tensor import RttTensor
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.streams import deserialise
+from mpctensor.transport.computation import positions_of
 
 
 class Recording(Session):
     """A session in which nothing runs, so that all its ops stay one graph."""
 
     def __init__(self, connection: Connection) -> None:
+        self.connection, self.identity = connection, object()
         super().__init__()
-        self.connection = connection
 
     def _run(self, keep: Sequence[Node], reveal: Sequence[Node]) -> list[Array]:
         if reveal:
             raise RuntimeError("nothing runs while a job is recorded; name the result with job.reveal")
         return []
+
+
+def leaf(session: Session, op: str, type: Type, value: Any) -> Node:
+    node = Node(op, type, value=value)
+    node.session = session
+    return node
 
 
 def secret_parts(node: Node, marks: Node | None) -> list[Node]:
@@ -42,34 +48,14 @@ def result_parts(x: RttTensor) -> list[Node]:
     return secret_parts(*for_receiver(x.node))
 
 
-def frozen(draft: Draft, input_names: Sequence[str] = ()) -> wire_pb2.Computation:
-    return wire_pb2.Computation(job=draft.job, publics=b"".join(raw_values(draft.leaves("public"))), inputs=input_names)  # type: ignore[arg-type]
-
-
-def _named_inputs(
-    computation: wire_pb2.Computation, steps: list[plan.Instruction], types: list[Type]
-) -> dict[str, Type]:
-    inputs = [type for type, step in zip(types, steps, strict=True) if step.op == "input"]
-    return dict(zip(computation.inputs, inputs, strict=True))
-
-
-def input_types(computation: wire_pb2.Computation) -> dict[str, Type]:
-    steps = deserialise(computation.job.program)
-    return _named_inputs(computation, steps, plan.check(steps))
-
-
-def run_computation(
+def run_recorded(
     session: Connection,
-    computation: wire_pb2.Computation,
-    results: Sequence[wire_pb2.Named],
-    inputs: Mapping[str, Array],
+    request: wire_pb2.Request,
+    plan: Plan,
+    results: Sequence[wire_pb2.Release | wire_pb2.Value],
+    publics: bytes = b"",
+    inputs: Inputs = (),
 ) -> dict[str, Array]:
-    job = wire_pb2.Job()
-    job.CopyFrom(computation.job)
-    job.reveal.extend(position for result in results for position in result.positions)
-    instructions = deserialise(job.program)
-    types = plan.check(instructions)
-    values = [(inputs[name], type.kind) for name, type in _named_inputs(computation, instructions, types).items()]
-    revealed = [types[position] for position in job.reveal]
-    outputs = iter(session.submit(job, [computation.publics], values, revealed, [step.op for step in instructions]))
+    types, labels = [plan.types[i] for i in positions_of(results)], [step.op for step in plan.instructions]
+    outputs = iter(session.submit(request, [publics], inputs, types, labels).outputs)
     return {r.name: with_marks(next(outputs), next(outputs) if len(r.positions) > 1 else None) for r in results}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import product
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -15,10 +16,10 @@ from mpctensor.graph.primitives import Shape, Type
 from mpctensor.graph.special import Array
 from mpctensor.ops.conversion import checked_secret
 from mpctensor.owners import catalog
-from mpctensor.owners.recording import Recording, frozen, input_types, result_parts, run_computation
-from mpctensor.owners.storage import stored_leaf
+from mpctensor.owners.recording import Recording, leaf, result_parts, run_recorded
 from mpctensor.tensor import RttTensor
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.streams import load_plan
 
 if TYPE_CHECKING:
     from mpctensor.onnx.model import Model
@@ -54,8 +55,7 @@ def publish_model(
     `sizes` lists the lengths allowed for each dynamic axis. The first axis defaults to 1 and 16.
     """
     session = catalog.connection()
-    key = catalog.key_of(wire_pb2.MODELS, name, session.name)
-    description = wire_pb2.Description(key=key, users=catalog.client_names(users))
+    publish = wire_pb2.Publish(name=catalog.own_name(session, name), users=catalog.user_names(session, users))
     weights = model.weights()
     secrets = {name: x.node for name, x in weights.items() if not x.is_public}
     if not secrets:
@@ -63,17 +63,25 @@ def publish_model(
     for shapes in _input_shapes(model, sizes or {}):
         with Recording(session) as recording:
             leaves = {
-                name: RttTensor(stored_leaf(recording, wire_pb2.Stored(key=key, index=index), node.type))
+                name: RttTensor(leaf(recording, "stored", node.type, index))
                 for index, (name, node) in enumerate(secrets.items())
             }
             inputs = {s.name: RttTensor(np.zeros(shapes[s.name], model.dtype_for(s.dtype))) for s in model.inputs}
             results = {name: result_parts(x) for name, x in model.run(inputs, weights | leaves).items()}
             names: dict[Node, str] = {x.node: name for name, x in inputs.items()}
             draft = Draft(in_order([*names, *(node for parts in results.values() for node in parts)]))
+        variant = publish.variants.add(
+            program=draft.program, publics=draft.public_bytes(), weights=draft.values("stored")
+        )
+        variant.inputs.extend(names[node] for node in draft.leaves("input"))
         for output, parts in results.items():
-            draft.job.results.add(name=output, positions=[draft.positions[node] for node in parts])
-        description.variants.append(frozen(draft, [names[node] for node in draft.leaves("input")]))
-    catalog.write(session, description, list(secrets.values()))
+            variant.results.add(name=output, positions=draft.places(parts))
+    session.store(wire_pb2.Request(publish=publish), list(secrets.values()))
+
+
+def input_types(variant: wire_pb2.Variant) -> dict[str, Type]:
+    plan = load_plan(variant.program)
+    return {name: plan.types[position] for name, position in zip(variant.inputs, plan.leaves("input"), strict=True)}
 
 
 def _requests(accepted: list[dict[str, Type]], inputs: Mapping[str, Array]) -> list[tuple[int, dict[str, Array]]]:
@@ -108,15 +116,14 @@ def run_model(
 ) -> dict[str, Array]:
     """Run the model `"owner/name"` on secret inputs. Large inputs go in batches, spread over the `lanes`."""
     sessions = list(lanes) or [catalog.connection()]
-    entries = [catalog.find(session, catalog.key_of(wire_pb2.MODELS, name, session.name)) for session in sessions]
-    if any(entry.description != entries[0].description for entry in entries):
+    model = catalog.name_of(name, sessions[0].name)
+    entries = [catalog.find(session, catalog.key_of(wire_pb2.MODELS, model)) for session in sessions]
+    if any(entry.variants != entries[0].variants for entry in entries):
         raise ValueError(f"the lanes hold different models named {name}; publish it again")
     free: SimpleQueue[int] = SimpleQueue()
-    for lane, entry in enumerate(entries):
+    for lane in range(len(sessions)):
         free.put(lane)
-        for source in (source for variant in entry.description.variants for source in variant.job.stored):
-            source.version = entry.version
-    accepted = [input_types(variant) for variant in entries[0].description.variants]
+    accepted = [input_types(variant) for variant in entries[0].variants]
     if not accepted or inputs.keys() != accepted[0].keys():
         raise ValueError(
             f"the model takes the inputs {[name for types in accepted[:1] for name in types]}, not {list(inputs)}"
@@ -128,16 +135,21 @@ def run_model(
     arrays = {name: checked_secret(inputs[name], type.kind, True)[0] for name, type in accepted[0].items()}
 
     def run(request: tuple[int, dict[str, Array]]) -> dict[str, Array]:
-        lane = free.get()
+        (index, batch), lane = request, free.get()
         try:
-            variant = entries[lane].description.variants[request[0]]
-            return run_computation(sessions[lane], variant, variant.job.results, request[1])
+            run_model = wire_pb2.RunModel(model=model, version=entries[lane].version, variant=index)
+            variant, given = entries[0].variants[index], [(batch[k], type.kind) for k, type in accepted[index].items()]
+            plan = load_plan(variant.program)
+            return run_recorded(
+                sessions[lane], wire_pb2.Request(run_model=run_model), plan, variant.results, inputs=given
+            )
         finally:
             free.put(lane)
 
     pool = ThreadPoolExecutor(len(sessions))
     try:
-        parts = [future.result() for future in progress([pool.submit(run, r) for r in _requests(accepted, arrays)])]
+        futures = [pool.submit(copy_context().run, run, request) for request in _requests(accepted, arrays)]
+        parts = [future.result() for future in progress(futures)]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

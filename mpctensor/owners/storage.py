@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from mpctensor.client.session import Session, current
+from mpctensor.client.session import current
 from mpctensor.errors import AccessError
-from mpctensor.graph.kinds import KINDS
 from mpctensor.graph.node import Node
-from mpctensor.graph.primitives import Type
-from mpctensor.ops.running import evaluate
 from mpctensor.owners import catalog
-from mpctensor.owners.recording import Recording, secret_parts
+from mpctensor.owners.recording import Recording, leaf, secret_parts
 from mpctensor.tensor import RttTensor
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.streams import type_of
 
 Stored = RttTensor | dict[str, RttTensor]
 # The plaintext path has one client, and keeps its entries for as long as the process lives.
@@ -20,7 +18,7 @@ _plaintext_entries: dict[str, tuple[dict[str, Any], list[str]]] = {}
 
 
 def _plaintext_name(path: str) -> str:
-    if (name := catalog.key_of(wire_pb2.TENSORS, path, "client").name) not in _plaintext_entries:
+    if (name := catalog.name_of(path, "client").name) not in _plaintext_entries:
         raise AccessError(f"{path} has not been stored on the plaintext path")
     return name
 
@@ -30,17 +28,19 @@ def _as_secret(value: Any) -> RttTensor:
     return RttTensor(value.reveal(), value.dtype) if is_public else RttTensor(value)
 
 
-def describe(
-    key: wire_pb2.Key, value: Any, users: Iterable[str], columns: Sequence[str] = ()
-) -> tuple[wire_pb2.Description, list[RttTensor], list[Node]]:
-    """An entry's description, its tensors, and the nodes of their values and marks."""
-    tensors = {str(k): _as_secret(x) for k, x in (value if isinstance(value, Mapping) else {"": value}).items()}
-    description, nodes = wire_pb2.Description(key=key, users=catalog.client_names(users), columns=columns), list[Node]()
+def secrets_in(value: Any) -> dict[str, RttTensor]:
+    """A lone tensor has the empty name."""
+    return {str(name): _as_secret(x) for name, x in (value if isinstance(value, Mapping) else {"": value}).items()}
+
+
+def layout(tensors: Mapping[str, RttTensor]) -> tuple[list[wire_pb2.Value], list[Node]]:
+    """The nodes of the tensors and their marks, and where each name's are among them."""
+    values, nodes = [], list[Node]()
     for name, x in tensors.items():
         parts = secret_parts(x.node, x.node.invalid)
-        description.values.add(name=name, positions=range(len(nodes), len(nodes) + len(parts)))
+        values.append(wire_pb2.Value(name=name, positions=range(len(nodes), len(nodes) + len(parts))))
         nodes += parts
-    return description, list(tensors.values()), nodes
+    return values, nodes
 
 
 def store(name: str, tensor: Any, users: Iterable[str] = (), columns: Sequence[str] = ()) -> None:
@@ -48,44 +48,41 @@ def store(name: str, tensor: Any, users: Iterable[str] = (), columns: Sequence[s
 
     `users` may load it and compute on it, but not reveal what they compute.
     """
-    if not current().is_secure:
-        key = catalog.key_of(wire_pb2.TENSORS, name, "client")
-        description, tensors, _ = describe(key, tensor, users)
-        values = {named.name: (x.reveal(), x.dtype) for named, x in zip(description.values, tensors, strict=True)}
-        _plaintext_entries[key.name] = values, list(columns)
-        return
-    session = catalog.connection()
-    description, tensors, nodes = describe(catalog.key_of(wire_pb2.TENSORS, name, session.name), tensor, users, columns)
-    if any(x.node.session is not session for x in tensors):
+    connection = catalog.connection() if current().is_secure else None
+    tensors = secrets_in(tensor)
+    if any((x.node.session if x.node.session.is_secure else None) is not connection for x in tensors.values()):
         raise ValueError("the tensor belongs to another connection than the current one")
-    catalog.write(session, description, nodes)
+    if connection is None:
+        catalog.client_names(users)
+        plain = {label: (x.reveal(), x.dtype) for label, x in tensors.items()}
+        _plaintext_entries[catalog.name_of(name, "client").name] = plain, list(columns)
+        return
+    values, nodes = layout(tensors)
+    name, users = catalog.own_name(connection, name), catalog.user_names(connection, users)
+    connection.store(
+        wire_pb2.Request(store=wire_pb2.Store(name=name, users=users, values=values, columns=columns)), nodes
+    )
 
 
-def stored_leaf(session: Session, source: wire_pb2.Stored, type: Type) -> Node:
-    leaf = Node("stored", type, value=source)
-    leaf.session = session
-    return leaf
+def _entry_and_leaves(name: str) -> tuple[wire_pb2.Entry, list[Node]]:
+    session = current()
+    if isinstance(session, Recording):
+        wanted = catalog.name_of(name, session.connection.name)
+        entry = catalog.find(session.connection, catalog.key_of(wire_pb2.TENSORS, wanted))
+        sources = [wire_pb2.Stored(entry=wanted, version=entry.version, index=i) for i in range(len(entry.tensors))]
+        return entry, [leaf(session, "stored", type_of(t), s) for t, s in zip(entry.tensors, sources, strict=True)]
+    connection = catalog.connection()
+    entry, handles = connection.load(catalog.name_of(name, connection.name))
+    return entry, [leaf(session, "held", type_of(t), h) for t, h in zip(entry.tensors, handles, strict=True)]
 
 
 def load_with_columns(name: str) -> tuple[Stored, list[str]]:
-    session = current()
-    if session.is_secure:
-        connection = session.connection if isinstance(session, Recording) else catalog.connection()
-        entry = catalog.find(connection, catalog.key_of(wire_pb2.TENSORS, name, connection.name))
-        leaves = [
-            stored_leaf(
-                session,
-                wire_pb2.Stored(key=entry.description.key, version=entry.version, index=index),
-                Type(tuple(t.shape), KINDS[t.kind]),
-            )
-            for index, t in enumerate(entry.tensors)
-        ]
-        tensors, columns = {}, list(entry.description.columns)
-        for named in entry.description.values:
+    if current().is_secure:
+        entry, leaves = _entry_and_leaves(name)
+        tensors, columns = {}, list(entry.columns)
+        for named in entry.values:
             value, *marks = (leaves[position] for position in named.positions)
             tensors[named.name] = RttTensor(value.mark_invalid(marks[0] if marks else None))
-        # Read now, so that a later write under this name changes nothing.
-        evaluate(tensors)
     else:
         values, columns = _plaintext_entries[_plaintext_name(name)]
         tensors = {label: RttTensor(value).astype(dtype) for label, (value, dtype) in values.items()}
@@ -98,9 +95,8 @@ def load(name: str) -> Any:
 
 
 def delete(name: str) -> None:
-    """Remove one of this client's stored tensors."""
+    """Remove one of this client's stored tensors, and all that other clients have stored that derives from it."""
     if not current().is_secure:
         del _plaintext_entries[_plaintext_name(name)]
         return
-    session = catalog.connection()
-    catalog.remove(session, catalog.key_of(wire_pb2.TENSORS, name, session.name))
+    catalog.delete(catalog.connection(), name, is_model=False)

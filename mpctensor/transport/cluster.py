@@ -1,10 +1,12 @@
 """Reading the cluster file, which all parties and clients share, and a client's own config."""
 
+import fcntl
 import hashlib
 import os
 import re
 import tomllib
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +19,19 @@ NOT_LISTED = "this client's certificate is not in its copy of the cluster file; 
 @dataclass(frozen=True)
 class Member:
     certificate: bytes
+    file: Path
     address: str = ""
     listen: str = ""
+
+
+@dataclass(frozen=True)
+class History:
+    """Of a client's name."""
+
+    certificate: str = ""
+    """The fingerprint of the certificate that may have the name after a revocation."""
+    revoked: int = 0
+    """When it was last revoked, in nanoseconds."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,9 @@ class Cluster:
     """Whether round trips between the parties are slow enough to be worth bytes and memory."""
     lanes: int
     limits: Limits
+    history: dict[str, History]
+    stamps: dict[Path, object]
+    """Of each file, from before it was read."""
 
     @property
     def settings(self) -> bytes:
@@ -61,16 +77,28 @@ class Credentials:
         return "Credentials(...)"
 
 
+def stamp_of(path: Path) -> object:
+    """Something that changes whenever the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
 def _read(path: Path, maker: str) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            # The commands that edit a cluster file do so in place, under this lock.
+            fcntl.flock(file, fcntl.LOCK_SH)
+            return file.read()
     except FileNotFoundError:
         raise FileNotFoundError(f"{path} does not exist; `mpctensor {maker}` writes it") from None
 
 
-def _read_table(path: Path, maker: str) -> dict[str, Any]:
+def _table(content: bytes, path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(_read(path, maker).decode("utf-8-sig"))
+        return tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
 
@@ -96,9 +124,26 @@ def read_certificate(path: Path) -> bytes:
         raise ValueError(f"{path} is not a PEM certificate") from None
 
 
-def load_cluster(path: Path, lane: int = 0) -> Cluster:
-    optional = {"clients": dict, "distant": bool, "lanes": int, "limits": dict}
-    table = _fields(_read_table(path, "assemble"), str(path), dict.fromkeys(PARTIES, dict), optional)
+def _history(table: dict[str, Any], path: Path) -> dict[str, History]:
+    history = {}
+    for name, entry in table.items():
+        _fields(entry, f"[history.{name}] in {path}", {"certificate": str}, {"revoked": datetime})
+        revoked = int(entry["revoked"].timestamp() * 1e9) if "revoked" in entry else 0
+        history[check_name(name, "client")] = History(entry["certificate"], revoked)
+    return history
+
+
+def load_cluster(path: Path, lane: int = 0, content: bytes | None = None) -> Cluster:
+    """With `content`, the cluster that the file would describe if it held that."""
+    stamps = {path: stamp_of(path)}
+
+    def member(file: str, *addresses: str) -> Member:
+        stamps[path.parent / file] = stamp_of(path.parent / file)
+        return Member(read_certificate(path.parent / file), path.parent / file, *addresses)
+
+    optional = {"clients": dict, "distant": bool, "lanes": int, "limits": dict, "history": dict}
+    table = _table(_read(path, "assemble") if content is None else content, path)
+    _fields(table, str(path), dict.fromkeys(PARTIES, dict), optional)
     lanes, parties = table.get("lanes", 1), []
     if not 0 <= lane < lanes:
         raise ValueError(f"{path} has {lanes} lanes, so there is no lane {lane}")
@@ -109,17 +154,24 @@ def load_cluster(path: Path, lane: int = 0) -> Cluster:
             raise ValueError(f"[{name}] in {path}: an address must be HOST:PORT")
         if lanes > 1 and "{lane}" not in entry["address"]:
             raise ValueError(f"[{name}] in {path}: with several lanes, the address must contain {{lane}}")
-        certificate = read_certificate(path.parent / entry["certificate"])
-        parties.append(Member(certificate, *(address.replace("{lane}", str(lane)) for address in addresses)))
+        parties.append(member(entry["certificate"], *(address.replace("{lane}", str(lane)) for address in addresses)))
     kinds = {"memory_gb": int | float, "stored_gb": int | float, "jobs": int}
     limits = Limits(**_fields(table.get("limits", {}), f"[limits] in {path}", {}, kinds))
     listed = table.get("clients", {})
     _fields(listed, f"[clients] in {path}", {}, dict.fromkeys(listed, str))
-    clients = {check_name(name, "client"): Member(read_certificate(path.parent / listed[name])) for name in listed}
+    clients = {check_name(name, "client"): member(listed[name]) for name in listed}
     members = [*parties, *clients.values()]
-    if len({member.certificate for member in members}) < len(members) or clients.keys() & set(PARTIES):
+    if len({each.certificate for each in members}) < len(members) or clients.keys() & set(PARTIES):
         raise ValueError(f"in {path}, every party and client needs a name and a certificate of its own")
-    return Cluster(tuple(parties), clients, table.get("distant", False), lanes, limits)
+    return Cluster(
+        tuple(parties),
+        clients,
+        table.get("distant", False),
+        lanes,
+        limits,
+        _history(table.get("history", {}), path),
+        stamps,
+    )
 
 
 def load_credentials(key_file: Path, certificate: bytes) -> Credentials:
@@ -131,7 +183,7 @@ def load_credentials(key_file: Path, certificate: bytes) -> Credentials:
 
 def load_client(path: Path, lane: int = 0) -> tuple[Cluster, Credentials]:
     fields = dict.fromkeys(("cluster", "key", "certificate"), str)
-    table = _read_table(path, "keygen")
+    table = _table(_read(path, "keygen"), path)
     if PARTIES[0] in table:
         raise ValueError(f"{path} is the cluster file; give the config that `mpctensor keygen` wrote for a client")
     _fields(table, f"the client config {path}", fields, {})

@@ -1,6 +1,7 @@
 """Keys and certificates. Each is self-signed and pinned in the cluster file, so there is no authority to steal."""
 
 import datetime
+import hashlib
 import os
 import re
 from pathlib import Path
@@ -45,6 +46,10 @@ def create_identity(folder: Path, name: str) -> None:
 def canonical(pem: bytes) -> bytes:
     """One spelling of a certificate, whatever its line ends."""
     return x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.PEM)
+
+
+def fingerprint(certificate: bytes) -> str:
+    return hashlib.sha256(certificate).hexdigest()
 
 
 def is_key_of(key: bytes, certificate: bytes) -> bool:

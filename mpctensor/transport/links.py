@@ -6,6 +6,7 @@ thread of its own, so parties that send before they receive cannot deadlock.
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from threading import Lock, Semaphore
 
@@ -30,6 +31,7 @@ class Outbox:
         self.closed = False
         self.room = Semaphore(_FRAMES_AHEAD)
         self.limited = False
+        self.ends: set[str] = set()
         self._frames: SimpleQueue[bytes | None] = SimpleQueue()
         self.put = self._frames.put
 
@@ -54,10 +56,15 @@ class Switchboard:
         # A peer's call may arrive after its line has ended here, and must not wait for that to begin.
         self._ended: deque[tuple[str, bytes, int]] = deque(maxlen=4096)
 
-    def outbox(self, client: str, line: bytes, peer: int) -> Outbox:
+    def outbox(self, client: str, line: bytes, peer: int, end: str) -> Outbox:
+        """Each end is had only once. Two calls on one outbox would mix the messages of different jobs."""
         with self._lock:
             if (client, line, peer) not in self._ended:
-                return self._outboxes.setdefault((client, line, peer), Outbox())
+                outbox = self._outboxes.setdefault((client, line, peer), Outbox())
+                if end in outbox.ends:
+                    raise ValueError("another call has this line's name")
+                outbox.ends.add(end)
+                return outbox
         outbox = Outbox()
         outbox.close()
         return outbox
@@ -85,11 +92,12 @@ class Links:
     ) -> None:
         self.peers = [peer for peer in range(3) if peer != role]
         self._switchboard, self._name = switchboard, (client, line)
+        self._outboxes = {peer: switchboard.outbox(client, line, peer, "writer") for peer in self.peers}
+        self._guard, self._shielded, self._interrupted = Lock(), False, False
         request = wire_pb2.Link(client=client, line=line).SerializeToString()
         self._channels = [rpc.open_channel(cluster, peer, credentials) for peer in self.peers]
         self._calls = [channel.unary_stream(rpc.method("Link"))(request) for channel in self._channels]
         self._readers = {peer: Reader(self._pull(call)) for peer, call in zip(self.peers, self._calls, strict=True)}
-        self._outboxes = {peer: switchboard.outbox(client, line, peer) for peer in self.peers}
         for outbox in self._outboxes.values():
             outbox.limited = role == 0
         self._pending: dict[int, list[Words]] = {peer: [] for peer in self.peers}
@@ -133,9 +141,23 @@ class Links:
 
     def interrupt(self) -> None:
         """Make the job's next send or receive fail. Any thread may call this."""
-        for peer, call in zip(self.peers, self._calls, strict=True):
-            self._switchboard.hang_up(*self._name, peer)
-            call.cancel()
+        with self._guard:
+            self._interrupted = True
+            for peer, call in () if self._shielded else zip(self.peers, self._calls, strict=True):
+                self._switchboard.hang_up(*self._name, peer)
+                call.cancel()
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """For the last steps of a write, which a client that leaves must not cut in half."""
+        with self._guard:
+            self._shielded = True
+        try:
+            yield
+        finally:
+            self._shielded = False
+            if self._interrupted:
+                self.interrupt()
 
     def close(self) -> None:
         self.interrupt()

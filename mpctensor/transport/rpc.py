@@ -10,11 +10,11 @@ import grpc
 
 from mpctensor.transport.cluster import PARTIES, Cluster, Credentials
 
-VERSION = 2
+VERSION = 3
 SERVICE = "mpctensor.Party"
 FRAME_BYTES = 1 << 20
-# The trailing metadata key under which a party names the peer that it lost.
-LOST_PEER = "lost-peer"
+# The trailing metadata key under which a party names the one that is at fault.
+BLAMED = "blamed-party"
 
 # Pings are answered below Python, so a busy party never misses one, and a frozen one does within 15 s.
 OPTIONS = [

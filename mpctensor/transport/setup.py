@@ -1,19 +1,48 @@
 """Writing a cluster's files."""
 
+import fcntl
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from mpctensor.transport.cluster import PARTIES
+import tomlkit
+
+from mpctensor.transport.cluster import PARTIES, load_cluster
 from mpctensor.transport.identity import check_name, create_identity
 
 
-def replace_text(path: Path, text: str) -> None:
-    """In one step, since running parties read the file."""
-    draft = path.with_name(f"{path.name}.new")
-    draft.write_text(text, "utf-8")
-    os.replace(draft, path)
+@contextmanager
+def editing(path: Path) -> Iterator[Any]:
+    """A cluster file as a TOML document, which is written back if it is still valid.
+
+    The file is changed in place: a new one under its name would not reach a party that reads it through a link or
+    a mount.
+    """
+    with path.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            document = tomlkit.parse(file.read().decode("utf-8-sig"))
+        except ValueError as error:
+            raise ValueError(f"{path} is not valid TOML, so nothing was changed: {error}") from None
+        yield document
+        content = tomlkit.dumps(document).encode()
+        load_cluster(path, content=content)
+        file.seek(0)
+        file.write(content)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def install_certificate(cluster: Path, file: str, pem: bytes) -> None:
+    """Beside the cluster file, and beside what that links to, since a party may read either."""
+    for folder in (cluster.parent, cluster.resolve().parent):
+        with open(folder / file, "a+b") as target:
+            fcntl.flock(target, fcntl.LOCK_EX)
+            target.truncate(0)
+            target.write(pem)
 
 
 def write_cluster(
@@ -24,7 +53,10 @@ def write_cluster(
         lines += ["", f"[{name}]", f"address = {json.dumps(address)}", f'certificate = "{name}.crt"']
         lines += [f"listen = {json.dumps(listen[role])}"] if listen else []
     lines += ["", "[clients]", *(f'"{check_name(name, "client")}" = "{name}.crt"' for name in clients)]
-    replace_text(folder / "cluster.toml", "\n".join(lines) + "\n")
+    # In one step, since running parties read the file.
+    draft = folder / "cluster.toml.new"
+    draft.write_text("\n".join(lines) + "\n", "utf-8")
+    os.replace(draft, folder / "cluster.toml")
 
 
 def client_config(name: str, folder: Path = Path()) -> str:

@@ -1,12 +1,16 @@
 """Byte streams over the frames of a gRPC call."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
-from mpctensor.graph.plan import Instruction
+from mpctensor.graph.kinds import KINDS
+from mpctensor.graph.plan import Instruction, Plan, check
+from mpctensor.graph.primitives import Type
 from mpctensor.ring.words import Words
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.rpc import FRAME_BYTES
@@ -40,12 +44,26 @@ class Reader:
             raise ValueError(f"a message of {size} bytes is past the limit of {MAX_MESSAGE_BYTES}")
         return parse(kind, self.read(size).tobytes())
 
+    def messages(self, kind: type[M]) -> Iterator[M]:
+        """Until the stream ends."""
+        with suppress(EOFError):
+            while True:
+                yield self.read_message(kind)
+
 
 def parse(kind: type[M], data: bytes) -> M:
     try:
         return kind.FromString(data)
     except DecodeError:
         raise ValueError(f"malformed {kind.__name__} message") from None
+
+
+def is_all_known(message: Message) -> bool:
+    """Whether it has only fields that its type declares, at every depth."""
+    known = type(message)()
+    known.CopyFrom(message)
+    known.DiscardUnknownFields()
+    return known.ByteSize() == message.ByteSize()
 
 
 def serialise(instructions: Iterable[Instruction]) -> bytes:
@@ -58,6 +76,15 @@ def serialise(instructions: Iterable[Instruction]) -> bytes:
 def deserialise(program: bytes) -> list[Instruction]:
     steps = parse(wire_pb2.Program, program).instructions
     return [Instruction(step.op, tuple(step.inputs), tuple(step.attrs)) for step in steps]
+
+
+@lru_cache(16)
+def load_plan(program: bytes) -> Plan:
+    return check(deserialise(program))
+
+
+def type_of(tensor: wire_pb2.Tensor) -> Type:
+    return Type(tuple(tensor.shape), KINDS[tensor.kind])
 
 
 def delimited(message: Message) -> bytes:

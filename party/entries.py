@@ -1,0 +1,185 @@
+"""Reading and writing an entry at all three parties as one."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Lock
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from mpctensor.errors import PartyError
+from mpctensor.protocol.party import Party
+from mpctensor.transport import wire_pb2
+from mpctensor.transport.copies import Copies, damage, disagreement, path_of, standing
+from mpctensor.transport.links import Links
+from mpctensor.transport.streams import parse
+from party import policy
+from party.agreement import announce, odd_one, raise_problems
+from party.share_files import Damaged, Share, ShareFile
+from party.store import Opened, Store, just_after, tensors_key, version_at
+
+_LOCK_POLL_SECONDS = 0.2
+_locks: "WeakValueDictionary[tuple[int, bytes], Lock]" = WeakValueDictionary()
+_locks_lock = Lock()
+log = logging.getLogger("party")
+
+
+class Found(NamedTuple):
+    entry: wire_pb2.Entry | None
+    """It may be a deletion."""
+    file: ShareFile | None
+
+
+def _brief(copy: wire_pb2.Copy) -> wire_pb2.Copy:
+    """All that decides which write stands, and what may replace it."""
+    fields = {name: getattr(copy.entry, name) for name in ("key", "version", "edition", "born", "deleted", "origin")}
+    return wire_pb2.Copy(entry=wire_pb2.Entry(**fields), committed=copy.committed, damaged=copy.damaged)
+
+
+def disk_problem(error: OSError) -> str:
+    return f"cannot write to its disk: {error.strerror}"
+
+
+def erase_orphans(store: Store, keys: Sequence[wire_pb2.Key]) -> list[wire_pb2.Entry]:
+    """Erase those of these entries that have outlived their sources, and in turn what derives from them.
+
+    Derived data goes when another owner deletes a source. An outcome goes when its job can never run again.
+    """
+    erased, waiting = [], list(keys)
+    while waiting:
+        with suppress(PartyError):
+            entry = store.current(key := waiting.pop())
+            for source in () if entry is None or entry.deleted else policy.sources_of(entry):
+                now = store.current(tensors_key(source.entry)) if source.name else None
+                if entry is None or now is None:
+                    continue
+                if key.section == wire_pb2.OUTCOMES and now.version > source.version:
+                    store.drop(key, [entry.edition])
+                    break
+                if source.owner != key.owner and policy.is_deleted(source, now):
+                    edition, cause = just_after(entry.edition), [wire_pb2.Source(entry=source.entry)]
+                    store.erase(wire_pb2.Entry(key=key, version=edition, edition=edition, deleted=True, sources=cause))
+                    erased.append(entry)
+                    waiting += store.dependents(key)
+                    break
+    return erased
+
+
+class Entries:
+    """For one request. Every method is a step that all three parties take together."""
+
+    def __init__(self, p: Party, links: Links, store: Store) -> None:
+        self._p, self._links, self._store = p, links, store
+        self.erased: list[wire_pb2.Entry] = []
+        """The derived entries that went with their sources."""
+
+    def _compare(self, opened: Sequence[Opened]) -> Copies:
+        own = wire_pb2.Listing(copies=[_brief(copy) for copy, _ in opened])
+        return [list(parse(wire_pb2.Listing, heard).copies) for heard in announce(self._links, own.SerializeToString())]
+
+    def _commit(self, entry: wire_pb2.Entry) -> None:
+        """The write stands whether or not this succeeds, and the next request for the entry tries again."""
+        try:
+            self._store.commit(entry)
+            self.erased += erase_orphans(self._store, self._store.dependents(entry.key))
+        except OSError as error:
+            log.error("after a write of %s, it %s", path_of(entry.key), disk_problem(error))
+
+    def _catch_up(self, opened: Sequence[Opened], entry: wire_pb2.Entry | None) -> Opened | None:
+        """This party's copy of the write that stands. It may have missed the end of that write."""
+        own = next((own for own in opened if entry is not None and own.copy.entry.edition == entry.edition), None)
+        if own is not None and not own.copy.damaged and not (own.copy.committed and own is opened[0]):
+            self._commit(own.copy.entry)
+        return own
+
+    @contextmanager
+    def found(self, key: wire_pb2.Key) -> Iterator[Found]:
+        """The entry that stands. It takes no lock: if a write came between the parties' looks, they look again."""
+        before = None
+        while True:
+            with self._store.opened(key) as opened:
+                copies = self._compare(opened)
+                if (problem := disagreement(copies)) is None:
+                    entry = standing(copies)
+                    own = self._catch_up(opened, entry)
+                    yield Found(entry, None) if own is None else Found(own.copy.entry, own.file)
+                    return
+            if copies == before:
+                raise problem
+            before = copies
+
+    def shares(self, file: ShareFile | None) -> Iterator[Share]:
+        assert file is not None
+        try:
+            yield from file.shares()
+        except (Damaged, OSError):
+            raise damage(self._p.role, file.entry.key) from None
+
+    def confirm(self, *entries: wire_pb2.Entry) -> None:
+        """Go on only if all three have allowed the request, and hold the same headers for what it reads."""
+        digest = hashlib.sha256(b"".join(hashlib.sha256(e.SerializeToString()).digest() for e in entries)).digest()
+        if (role := odd_one(announce(self._links, digest))) is not None:
+            raise PartyError(role, "describes the stored data differently from the others")
+
+    @contextmanager
+    def held(self, key: wire_pb2.Key) -> Iterator[Copies]:
+        """Keep other writers out at all three parties, and clear away what failed writes have left."""
+        with _locks_lock:
+            lock = _locks.setdefault((id(self._store), key.SerializeToString()), Lock())
+        with ExitStack() as stack:
+            # One party after the other, so that two writers cannot each hold a lock that the other waits for.
+            for role in range(3):
+                if role == self._p.role:
+                    while not lock.acquire(timeout=_LOCK_POLL_SECONDS):
+                        self._links.flush()
+                    stack.callback(lock.release)
+                if role < 2:
+                    announce(self._links)
+            with self._store.opened(key) as opened:
+                copies = self._compare(opened)
+            entry = standing(copies)
+            self._catch_up(opened, entry)
+            failed = [copy.entry.edition for copy, _ in opened if entry is None or copy.entry.edition > entry.edition]
+            with suppress(OSError):
+                self._store.drop(key, failed)
+            yield copies
+
+    def _next_edition(self, key: wire_pb2.Key) -> str:
+        stamps = announce(self._links, self._store.later_stamp(key).to_bytes(8, "big"))
+        return version_at(int.from_bytes(max(stamps), "big"), self._p.common.key().hex())
+
+    def write(self, entry: wire_pb2.Entry, shares: Sequence[Share], replaced: wire_pb2.Entry | None) -> None:
+        """Give the entry a version, and store it at all three parties or at none. Its key must be held."""
+        with self._links.uninterrupted():
+            entry.version = entry.edition = self._next_edition(entry.key)
+            entry.born = replaced.born if replaced is not None and not replaced.deleted else ""
+            entry.born = entry.born or entry.version
+            problem = ""
+            try:
+                self._store.prepare(entry, shares)
+            except OSError as error:
+                problem = f"{disk_problem(error)}; nothing was stored"
+            try:
+                raise_problems(self._links, problem)
+            except PartyError:
+                with suppress(OSError):
+                    self._store.drop(entry.key, [entry.edition])
+                raise
+            self._commit(entry)
+
+    def delete(self, key: wire_pb2.Key) -> wire_pb2.Entry:
+        """Two parties are enough, as the third's shares alone say nothing. The key must be held."""
+        with self._links.uninterrupted():
+            edition, problem = self._next_edition(key), ""
+            deletion = wire_pb2.Entry(key=key, version=edition, edition=edition, deleted=True)
+            try:
+                self._store.erase(deletion)
+                self._commit(deletion)
+            except OSError as error:
+                problem = disk_problem(error)
+                log.error("to delete %s, it %s", path_of(key), problem)
+            failed = [(role, heard) for role, heard in enumerate(announce(self._links, problem.encode())) if heard]
+            if len(failed) > 1:
+                raise PartyError(failed[0][0], failed[0][1].decode())
+        return deletion

@@ -1,0 +1,110 @@
+"""Revoking and renewing clients, on parties that keep running."""
+
+import os
+import shutil
+
+import pytest
+
+import mpctensor as mt
+from mpctensor.transport.setup import create_client
+from tests.models import normal, two_layers
+from tests.served import cli, wait_until
+
+NAMES = "bob", "linked", "hardlinked", "replaced", "revoked", "removed"
+
+
+@pytest.fixture(scope="module")
+def folder():
+    with mt.local(clients=NAMES) as cluster:
+        yield cluster.parties.folder
+
+
+def new_identity(folder, name):
+    """A client folder with a new key, whose own copy of the cluster file lists it."""
+    own = folder / f"new-{name}"
+    own.mkdir()
+    for path in [*folder.glob("*.crt"), folder / "cluster.toml"]:
+        shutil.copy(path, own)
+    create_client(own, name)
+    return own
+
+
+def grant(folder, name):
+    """Stored data, a model and an approved job, all for Bob."""
+    with mt.connect(folder / f"{name}.toml"):
+        mt.store("pay", [3.0], users=["bob"])
+        mt.publish_model("net", mt.load_onnx(two_layers()[0]), ["bob"])
+        with mt.joint_job(folder / f"{name}.job") as job:
+            job.reveal("pay", mt.load("pay"), to="bob")
+        mt.approve_job(folder / f"{name}.job")
+    with mt.connect(folder / "bob.toml"):
+        assert mt.run_job(folder / f"{name}.job")["pay"] == 3
+
+
+@pytest.mark.parametrize(("name", "link"), [("linked", os.symlink), ("hardlinked", os.link)])
+def test_revoking_through_a_link(folder, name, link):
+    link(folder / "cluster.toml", folder / f"{name}-cluster.toml")
+    with mt.connect(folder / f"{name}.toml"):
+        assert "Revoked" in cli("client", "revoke", name, "--cluster", folder / f"{name}-cluster.toml")
+        with pytest.raises(mt.AccessError, match="revoked"):
+            mt.RttTensor(1).reveal()
+
+
+def test_a_replaced_certificate_stops_at_once(folder):
+    grant(folder, "replaced")
+    own = new_identity(folder, "replaced")
+    with mt.connect(folder / "replaced.toml"):
+        shutil.copy(own / "replaced.crt", folder)
+        with pytest.raises(mt.AccessError, match="replaced"):
+            mt.load("pay")
+    with mt.connect(own / "replaced.toml"):
+        assert mt.load("pay").reveal() == 3
+    with mt.connect(folder / "bob.toml"):
+        assert mt.run_job(folder / "replaced.job")["pay"] == 3
+
+
+def test_a_revoked_client_grants_nothing_and_its_name_is_not_reused(folder):
+    grant(folder, "revoked")
+    own = new_identity(folder, "revoked")
+    with mt.connect(folder / "bob.toml"):
+        held = mt.load("revoked/pay")
+        cli("client", "revoke", "revoked", cwd=folder)
+        for use in (
+            lambda: mt.run_job(folder / "revoked.job"),
+            lambda: mt.run_model("revoked/net", {"x": normal(1, 4)}),
+            lambda: mt.evaluate(held + 1),
+        ):
+            with pytest.raises(mt.AccessError, match="revoked has been revoked"):
+                use()
+        assert "another name" in cli("client", "add", own / "revoked.crt", cwd=folder, expect=1)
+        cli("client", "renew", own / "revoked.crt", cwd=folder)
+        with pytest.raises(mt.AccessError, match="has not approved"):
+            mt.run_job(folder / "revoked.job")
+        with mt.connect(own / "revoked.toml"):
+            assert mt.load("pay").reveal() == 3
+            assert "You have not approved it" in mt.review_job(folder / "revoked.job")
+            mt.approve_job(folder / "revoked.job")
+        assert mt.run_job(folder / "revoked.job")["pay"] == 3
+
+
+def test_a_line_removed_by_hand_is_a_revocation(folder):
+    grant(folder, "removed")
+    own, text = new_identity(folder, "removed"), (folder / "cluster.toml").read_text()
+    (folder / "cluster.toml").write_text(text.replace('"removed" = "removed.crt"\n', ""))
+    logs = list(folder.glob("state?/audit.log"))
+    wait_until(lambda: all('"revoke", "client": "removed"' in log.read_text() for log in logs))
+    cli("client", "add", own / "removed.crt", cwd=folder)
+    with pytest.raises(mt.AccessError, match="a new client needs a new name"):
+        mt.connect(own / "removed.toml")
+    cli("client", "renew", own / "removed.crt", cwd=folder)
+    with mt.connect(own / "removed.toml"):
+        assert mt.load("pay").reveal() == 3
+
+
+def test_revoke_does_not_claim_what_a_party_would_ignore(tmp_path):
+    cli("init", tmp_path, "--client", "alice", "--client", "bob")
+    (tmp_path / "bob.crt").unlink()
+    before = (tmp_path / "cluster.toml").read_text()
+    assert "bob.crt does not exist" in cli("client", "revoke", "alice", cwd=tmp_path, expect=1)
+    assert (tmp_path / "cluster.toml").read_text() == before
+    cli("client", "revoke", "bob", cwd=tmp_path)
