@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Impctensor/transport=protos $(subst protos/,mpctensor/transport/,$(wildcard protos/*.proto))
 
-.PHONY: demo test lint protos bench sweep chaos
+.PHONY: demo test lint protos bench sweep chaos soak
 
 demo: .venv/installed
 	$(BIN)/mpctensor demo
@@ -30,6 +30,9 @@ sweep: .venv/installed
 chaos: .venv/installed-test
 	CHAOS_ROUNDS=100 FUZZ_TRIALS=5000 HOSTILE_STEPS=10000 $(BIN)/pytest -q -s \
 	  tests/test_chaos.py tests/test_fuzz.py tests/test_hostile_client.py
+
+soak: .venv/installed-test
+	SOAK_CONNECTIONS=5000 $(BIN)/pytest -q -s tests/test_soak.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """Loopback traffic: counting it, and delaying it."""
 
+import math
 import socket
 import threading
 import time
@@ -18,10 +19,13 @@ def _spawn(function: Callable[..., None], *args: object) -> None:
 
 
 class Relay:
-    """A loopback port in front of each of `targets`, which holds all bytes for half a round trip each way."""
+    """A loopback port in front of each of `targets`, which holds all bytes for half a round trip each way.
 
-    def __init__(self, targets: Sequence[int], round_trip: float) -> None:
-        self._delay = round_trip / 2
+    Each connection takes all that it is sent, as a deep buffer would, and passes it on at `bytes_per_second`.
+    """
+
+    def __init__(self, targets: Sequence[int], round_trip: float, bytes_per_second: float = math.inf) -> None:
+        self._delay, self._rate = round_trip / 2, bytes_per_second
         listeners = [socket.create_server(("127.0.0.1", 0)) for _ in targets]
         self.ports = [listener.getsockname()[1] for listener in listeners]
         for listener, target in zip(listeners, targets, strict=True):
@@ -43,14 +47,15 @@ class Relay:
 
     def _read(self, source: socket.socket, queue: "SimpleQueue[tuple[float, bytes]]") -> None:
         with suppress(OSError):
-            while data := source.recv(1 << 20):
+            while data := source.recv(int(min(1 << 20, self._rate / 10))):
                 queue.put((time.monotonic() + self._delay, data))
         queue.put((0, b""))
 
-    @staticmethod
-    def _write(sink: socket.socket, queue: "SimpleQueue[tuple[float, bytes]]") -> None:
+    def _write(self, sink: socket.socket, queue: "SimpleQueue[tuple[float, bytes]]") -> None:
         with suppress(OSError):
             for due, data in iter(queue.get, (0, b"")):
                 time.sleep(max(0, due - time.monotonic()))
                 sink.sendall(data)
+                if self._rate < math.inf:
+                    time.sleep(len(data) / self._rate)
             sink.shutdown(socket.SHUT_WR)

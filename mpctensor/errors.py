@@ -17,6 +17,11 @@ class PartyError(RuntimeError):
         self.party = party
         self.problem = problem
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether the party gave no answer, rather than a refusal."""
+        return "down or frozen" in self.problem
+
     def __str__(self) -> str:
         return f"party{self.party} {self.problem}"
 

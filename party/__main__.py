@@ -5,6 +5,7 @@ import ctypes
 import gc
 import logging
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -13,8 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from prometheus_client import start_http_server
-
+from party import metrics
 from party.server import Server
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
@@ -36,6 +36,13 @@ def _switch_less_often() -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
+def _allow_open_files() -> None:
+    """The usual soft limit of 1,024 is for programs that call `select`."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="party")
     parser.add_argument("cluster", type=Path)
@@ -52,13 +59,13 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: stopping.set())
     os.umask(0o077)
+    _allow_open_files()
     _keep_freed_memory()
     _switch_less_often()
     try:
         server = Server(args.cluster, args.role, args.key, args.state, args.lane)
         if args.metrics:
-            host, _, metrics_port = args.metrics.rpartition(":")
-            start_http_server(int(metrics_port), host or "127.0.0.1")
+            metrics.serve(args.metrics, server.state)
         port = server.start()
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")

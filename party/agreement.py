@@ -1,11 +1,11 @@
 """What the three parties tell each other outside a protocol, beginning with that they were sent the same request."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 
 import numpy as np
 
-from mpctensor.errors import PartyError
 from mpctensor.protocol.party import Party
 from mpctensor.ring.prg import KEY_BYTES
 from mpctensor.transport.links import Links
@@ -32,19 +32,12 @@ def odd_one(values: Sequence[object]) -> int | None:
     return next((role for role in range(3) if values[role - 1] == values[role - 2]), 0)
 
 
-def raise_problems(links: Links, problem: str) -> None:
-    """Go on only if no party has a problem."""
-    for role, heard in enumerate(announce(links, problem.encode())):
-        if heard:
-            raise PartyError(role, heard.decode())
-
-
-def agree_on_request(role: int, links: Links, digest: bytes, distant: bool) -> Party:
-    """Confirm that all three mean the same, and make fresh keys."""
+def agree_on_request(role: int, links: Links, digest: bytes, distant: bool) -> tuple[Party, bytes]:
+    """Confirm that all three mean the same, and make fresh keys. Also gives a name that no other request has."""
     keys = {peer: os.urandom(KEY_BYTES) for peer in range(3)}
     for peer, greeting in _trade(links, {peer: digest + keys[peer] + keys[role] for peer in links.peers}).items():
         if greeting[: len(digest)] != digest:
             raise ValueError(f"party{peer} was sent a different job, holds other tensors for it, or has other settings")
         for key, theirs in ((peer, greeting[-2 * KEY_BYTES : -KEY_BYTES]), (role, greeting[-KEY_BYTES:])):
             keys[key] = bytes(a ^ b for a, b in zip(keys[key], theirs, strict=True))
-    return Party(role, links, keys, distant)
+    return Party(role, links, keys, distant), hashlib.sha256(keys[role]).digest()

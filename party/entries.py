@@ -14,10 +14,11 @@ from mpctensor.transport import wire_pb2
 from mpctensor.transport.copies import Copies, damage, disagreement, path_of, standing
 from mpctensor.transport.links import Links
 from mpctensor.transport.streams import parse
+from mpctensor.transport.versions import just_after, version_at
 from party import policy
-from party.agreement import announce, odd_one, raise_problems
+from party.agreement import announce, odd_one
 from party.share_files import Damaged, Share, ShareFile
-from party.store import Opened, Store, just_after, tensors_key, version_at
+from party.store import Opened, Store, tensors_key
 
 _LOCK_POLL_SECONDS = 0.2
 _locks: "WeakValueDictionary[tuple[int, bytes], Lock]" = WeakValueDictionary()
@@ -33,36 +34,44 @@ class Found(NamedTuple):
 
 def _brief(copy: wire_pb2.Copy) -> wire_pb2.Copy:
     """All that decides which write stands, and what may replace it."""
-    fields = {name: getattr(copy.entry, name) for name in ("key", "version", "edition", "born", "deleted", "origin")}
-    return wire_pb2.Copy(entry=wire_pb2.Entry(**fields), committed=copy.committed, damaged=copy.damaged)
+    fields = ("key", "version", "edition", "born", "origin", "consented", "payer")
+    entry = copy.entry if copy.entry.deleted else wire_pb2.Entry(**{name: getattr(copy.entry, name) for name in fields})
+    return wire_pb2.Copy(entry=entry, committed=copy.committed, damaged=copy.damaged, outdated=copy.outdated)
 
 
 def disk_problem(error: OSError) -> str:
     return f"cannot write to its disk: {error.strerror}"
 
 
-def erase_orphans(store: Store, keys: Sequence[wire_pb2.Key]) -> list[wire_pb2.Entry]:
-    """Erase those of these entries that have outlived their sources, and in turn what derives from them.
+def _lost_source(store: Store, entry: wire_pb2.Entry) -> wire_pb2.Source | None:
+    """Derived data goes when another owner deletes a source. An outcome goes when its job can never run again."""
+    for source in policy.sources_of(entry):
+        now = store.current(tensors_key(source.entry)) if source.name else None
+        if now is not None and (
+            now.edition > source.version and (now.deleted or now.version != source.version)
+            if entry.key.section == wire_pb2.OUTCOMES
+            else source.owner != entry.key.owner and policy.is_deleted(source, now)
+        ):
+            return wire_pb2.Source(entry=source.entry)
+    return None
 
-    Derived data goes when another owner deletes a source. An outcome goes when its job can never run again.
-    """
+
+def erase_orphans(store: Store, keys: Sequence[wire_pb2.Key]) -> list[wire_pb2.Entry]:
+    """Erase those of these entries that have outlived a source. Each party comes to this by itself."""
     erased, waiting = [], list(keys)
     while waiting:
         with suppress(PartyError):
             entry = store.current(key := waiting.pop())
-            for source in () if entry is None or entry.deleted else policy.sources_of(entry):
-                now = store.current(tensors_key(source.entry)) if source.name else None
-                if entry is None or now is None:
-                    continue
-                if key.section == wire_pb2.OUTCOMES and now.version > source.version:
-                    store.drop(key, [entry.edition])
-                    break
-                if source.owner != key.owner and policy.is_deleted(source, now):
-                    edition, cause = just_after(entry.edition), [wire_pb2.Source(entry=source.entry)]
-                    store.erase(wire_pb2.Entry(key=key, version=edition, edition=edition, deleted=True, sources=cause))
-                    erased.append(entry)
-                    waiting += store.dependents(key)
-                    break
+            if entry is None or entry.deleted or (cause := _lost_source(store, entry)) is None:
+                continue
+            if key.section == wire_pb2.OUTCOMES:
+                store.drop(key, [entry.edition])
+                continue
+            stub = wire_pb2.Entry(key=key, version=entry.version, born=entry.born, users=entry.users, sources=[cause])
+            stub.edition, stub.deleted = just_after(entry.edition), True
+            store.erase(stub)
+            erased.append(entry)
+            waiting += store.dependents(key)
     return erased
 
 
@@ -82,16 +91,34 @@ class Entries:
         """The write stands whether or not this succeeds, and the next request for the entry tries again."""
         try:
             self._store.commit(entry)
-            self.erased += erase_orphans(self._store, self._store.dependents(entry.key))
+            self.erased += erase_orphans(self._store, [entry.key, *self._store.dependents(entry.key)])
         except OSError as error:
             log.error("after a write of %s, it %s", path_of(entry.key), disk_problem(error))
 
     def _catch_up(self, opened: Sequence[Opened], entry: wire_pb2.Entry | None) -> Opened | None:
-        """This party's copy of the write that stands. It may have missed the end of that write."""
+        """This party's copy of the write that stands. It may have missed the end of that write, or a deletion."""
         own = next((own for own in opened if entry is not None and own.copy.entry.edition == entry.edition), None)
         if own is not None and not own.copy.damaged and not (own.copy.committed and own is opened[0]):
             self._commit(own.copy.entry)
+        elif (
+            entry is not None
+            and entry.deleted
+            and own is None
+            and opened
+            and opened[0].copy.entry.edition < entry.edition
+        ):
+            self.adopt(entry, [])
         return own
+
+    def adopt(self, entry: wire_pb2.Entry, shares: Sequence[Share]) -> str:
+        """Write, at this party alone, what stands at the others. Returns what went wrong, if anything."""
+        try:
+            self._store.erase(entry) if entry.deleted else self._store.prepare(entry, shares)
+        except OSError as error:
+            log.error("for %s, it %s", path_of(entry.key), disk_problem(error))
+            return disk_problem(error)
+        self._commit(entry)
+        return ""
 
     @contextmanager
     def found(self, key: wire_pb2.Key) -> Iterator[Found]:
@@ -114,6 +141,7 @@ class Entries:
         try:
             yield from file.shares()
         except (Damaged, OSError):
+            self._store.note_damage(file.entry)
             raise damage(self._p.role, file.entry.key) from None
 
     def confirm(self, *entries: wire_pb2.Entry) -> None:
@@ -150,36 +178,48 @@ class Entries:
         return version_at(int.from_bytes(max(stamps), "big"), self._p.common.key().hex())
 
     def write(self, entry: wire_pb2.Entry, shares: Sequence[Share], replaced: wire_pb2.Entry | None) -> None:
-        """Give the entry a version, and store it at all three parties or at none. Its key must be held."""
+        """Store a new edition at all three parties or at none. Unless it has a version, that is new too.
+
+        Its key must be held.
+        """
         with self._links.uninterrupted():
-            entry.version = entry.edition = self._next_edition(entry.key)
-            entry.born = replaced.born if replaced is not None and not replaced.deleted else ""
-            entry.born = entry.born or entry.version
-            problem = ""
+            entry.edition, problem = self._next_edition(entry.key), ""
+            entry.version = entry.version or entry.edition
+            entry.born = (replaced.born if replaced is not None else "") or entry.version
             try:
                 self._store.prepare(entry, shares)
             except OSError as error:
                 problem = f"{disk_problem(error)}; nothing was stored"
             try:
-                raise_problems(self._links, problem)
+                self.raise_problems(problem)
             except PartyError:
                 with suppress(OSError):
                     self._store.drop(entry.key, [entry.edition])
                 raise
             self._commit(entry)
 
-    def delete(self, key: wire_pb2.Key) -> wire_pb2.Entry:
-        """Two parties are enough, as the third's shares alone say nothing. The key must be held."""
+    def raise_problems(self, problem: str, tolerated: int = 0) -> None:
+        """Go on only if no party has a problem, or no more than `tolerated`."""
+        failed = [(role, heard) for role, heard in enumerate(announce(self._links, problem.encode())) if heard]
+        if len(failed) > tolerated:
+            raise PartyError(failed[0][0], failed[0][1].decode())
+
+    def delete(self, key: wire_pb2.Key, copies: Copies) -> wire_pb2.Entry | None:
+        """None if there was nothing to delete. The key must be held.
+
+        Two parties are enough, as the third's shares alone say nothing.
+        """
+        if (entry := standing(copies)) is None or (entry.deleted and not entry.born):
+            return None
         with self._links.uninterrupted():
-            edition, problem = self._next_edition(key), ""
-            deletion = wire_pb2.Entry(key=key, version=edition, edition=edition, deleted=True)
-            try:
-                self._store.erase(deletion)
-                self._commit(deletion)
-            except OSError as error:
-                problem = disk_problem(error)
-                log.error("to delete %s, it %s", path_of(key), problem)
-            failed = [(role, heard) for role, heard in enumerate(announce(self._links, problem.encode())) if heard]
-            if len(failed) > 1:
-                raise PartyError(failed[0][0], failed[0][1].decode())
+            edition = self._next_edition(key)
+            deletion = wire_pb2.Entry(key=key, version=edition, edition=edition, deleted=True, payer=entry.payer)
+            self.raise_problems(self.adopt(deletion, []), tolerated=1)
         return deletion
+
+    def header_from(self, roles: Sequence[int], entry: wire_pb2.Entry | None) -> wire_pb2.Entry:
+        """The header that these parties hold."""
+        heard = announce(self._links, entry.SerializeToString() if entry is not None else b"")
+        if heard[roles[0]] != heard[roles[1]]:
+            raise PartyError(roles[0], f"describes the stored data differently from party{roles[1]}")
+        return parse(wire_pb2.Entry, heard[roles[0]])

@@ -95,7 +95,8 @@ class Evaluation:
 
     def run(self, p: Party, wanted: Iterable[int], to_store: Sequence[int] = ()) -> None:
         execute(p, self.plan, self._values, {*wanted, *to_store}, self.accounts)
-        self.distrust(p, to_store)
+        if to_store:
+            self.distrust(p, to_store)
         self._evidence = gather_evidence(self.plan, self.accounts, self._inherited)
 
     def secrets(self, positions: Iterable[int]) -> list[Secret]:

@@ -42,17 +42,19 @@ def _variants(old: format1_pb2.Entry) -> list[wire_pb2.Variant]:
 def upgraded(header: bytes) -> wire_pb2.Entry:
     old = parse(format1_pb2.Entry, header)
     description, key = old.description, old.description.key
-    entry = wire_pb2.Entry(key=key, version=old.version, edition=old.version, born=old.version, tensors=old.tensors)
+    entry = wire_pb2.Entry(key=key, version=old.version, edition=old.version, tensors=old.tensors)
+    entry.deleted = description.deleted or (key.section == wire_pb2.APPROVALS and not _is_own_approval(old))
+    entry.born = "" if entry.deleted else old.version
     if key.section == wire_pb2.APPROVALS:
-        entry.deleted = description.deleted or not _is_own_approval(old)
         return entry
-    entry.deleted, entry.origin, entry.consented = description.deleted, old.origin, not old.origin
+    entry.origin, entry.consented = old.origin, not old.origin
     entry.users.extend(description.users)
     entry.values.extend(description.values)
     entry.columns.extend(description.columns)
     # Which of the other owners' entries it came from was not recorded, so it stays with those who have it.
     for owner in sorted({owner for tensor in old.tensors for owner in tensor.owners} - {key.owner}):
-        entry.sources.add(entry=wire_pb2.Name(owner=owner), version=old.version, users=[key.owner, *description.users])
+        users = [key.owner, *description.users]
+        entry.sources.add(entry=wire_pb2.Name(owner=owner), version=old.version, users=users, foreign=True)
     if key.section == wire_pb2.MODELS:
         try:
             entry.variants.extend(_variants(old))

@@ -46,6 +46,15 @@ def peak_bytes(plan: Plan, wanted: Collection[int], constants: Collection[int]) 
     return peak
 
 
+def check_holding(own: int, others: int, limits: Limits) -> None:
+    """Between jobs a client may hold half of what the others leave free, so that there is always room for them."""
+    if own > (allowed := (limits.memory_gb * 1e9 - others) / 2):
+        raise Exhausted(
+            f"this client would hold {own / 1e9:.2g} GB between jobs, and may hold {allowed / 1e9:.2g} GB: half of "
+            "`memory_gb`, less what other clients hold. Drop tensors, or store them"
+        )
+
+
 class Admission:
     """The jobs that are running."""
 

@@ -10,7 +10,8 @@ from mpctensor.errors import AccessError, PartyError
 from mpctensor.graph.plan import Plan
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.copies import path_of
-from party.store import stamp_of, tensors_key
+from mpctensor.transport.versions import stamp_of
+from party.store import tensors_key
 
 
 class Facts(Protocol):
@@ -30,6 +31,10 @@ class Source(NamedTuple):
     name: str
     version: str
     users: frozenset[str]
+    granted: frozenset[str] = frozenset()
+    """Those of them whom the owner approved for this value alone, so that the data itself need not name them."""
+    foreign: bool = False
+    """Whether it got here by steps that were not its owner's own."""
 
     @property
     def entry(self) -> wire_pb2.Name:
@@ -61,7 +66,10 @@ def trace(plan: Plan, leaves: Mapping[int, Lineage]) -> list[Lineage]:
 
 
 def sources_of(entry: wire_pb2.Entry) -> list[Source]:
-    return [Source(s.entry.owner, s.entry.name, s.version, frozenset(s.users)) for s in entry.sources]
+    return [
+        Source(s.entry.owner, s.entry.name, s.version, frozenset(s.users), frozenset(s.granted), s.foreign)
+        for s in entry.sources
+    ]
 
 
 def lineages_of(entry: wire_pb2.Entry) -> list[Lineage]:
@@ -85,8 +93,8 @@ def _live(facts: Facts, key: wire_pb2.Key) -> wire_pb2.Entry | None:
 
 
 def is_deleted(source: Source, now: wire_pb2.Entry) -> bool:
-    """Whether the source has been deleted, given what is `now` under its name. Replacing it is no deletion."""
-    return (now.version if now.deleted else now.born) > source.version
+    """Whether its owner has deleted the source, given what is `now` under its name. Replacing it is no deletion."""
+    return (now.born or now.version) > source.version
 
 
 def _objection(facts: Facts, user: str, source: Source) -> str | None:
@@ -97,10 +105,10 @@ def _objection(facts: Facts, user: str, source: Source) -> str | None:
     if user not in source.users:
         return f"{source.owner} has not named {user} as a user of {source}"
     if source.name:
-        now = _live(facts, tensors_key(source.entry))
+        now = facts.current(tensors_key(source.entry))
         if now is None or is_deleted(source, now):
             return f"{source} has been deleted"
-        if user not in now.users:
+        if user not in now.users and user not in source.granted:
             return f"{source.owner} no longer names {user} as a user of {source}"
     return None
 
@@ -118,14 +126,14 @@ def _is_named(client: str, entry: wire_pb2.Entry) -> bool:
 
 def may_see(client: str, entry: wire_pb2.Entry) -> bool:
     """Whether the client may know the header. An owner always sees what derives from its data."""
-    return entry.key.section != wire_pb2.OUTCOMES and (_is_named(client, entry) or client in owners_of(entry))
+    if entry.key.section == wire_pb2.OUTCOMES:
+        return client == entry.payer
+    return _is_named(client, entry) or client in owners_of(entry)
 
 
 def check_use(facts: Facts, client: str, key: wire_pb2.Key, entry: wire_pb2.Entry | None) -> wire_pb2.Entry:
     """The entry under a key, if the client may compute on it."""
     path = path_of(key)
-    if entry is not None and key.section == wire_pb2.APPROVALS and _approval(facts, key.owner, key.name) is None:
-        raise AccessError(f"the approval {path} is not in force")
     if entry is not None and entry.deleted and entry.sources and client == key.owner:
         raise AccessError(f"{path} does not exist: it was deleted with {sources_of(entry)[0]}, from which it derived")
     if entry is not None and client in owners_of(entry) and not _is_named(client, entry):
@@ -146,9 +154,12 @@ def shown(facts: Facts, client: str, copy: wire_pb2.Copy) -> wire_pb2.Copy:
     known = (
         entry if may_see(client, entry) else wire_pb2.Entry(key=entry.key, edition=entry.edition, deleted=entry.deleted)
     )
-    result = wire_pb2.Copy(entry=known, committed=copy.committed, damaged=copy.damaged)
+    result = wire_pb2.Copy(entry=known, committed=copy.committed, damaged=copy.damaged, bytes=copy.bytes)
     try:
-        check_use(facts, client, entry.key, entry)
+        if entry.key.section == wire_pb2.APPROVALS and _approval(facts, entry.key.owner, entry.key.name) is None:
+            raise AccessError("it is not in force")
+        if entry.key.section != wire_pb2.OUTCOMES:
+            check_use(facts, client, entry.key, entry)
     except (AccessError, PartyError) as error:
         result.refusal = str(error)
     return result
@@ -170,26 +181,43 @@ def check_reveal(client: str, lineage: Lineage) -> None:
         )
 
 
+def check_discard(client: str, digest: str, outcome: wire_pb2.Entry | None) -> None:
+    if outcome is None or outcome.deleted or outcome.payer != client:
+        raise AccessError(f"no outcome of job {digest[:12]} counts against the quota of {client}")
+
+
 def check_publish(client: str, weights: Lineage) -> None:
     if weights.owners - {client}:
         raise AccessError("a model's weights must be its publisher's own")
 
 
-def stored_sources(
-    facts: Facts, client: str, lineage: Lineage, users: Iterable[str], consented: bool
-) -> list[wire_pb2.Source]:
-    """What a new entry of the client's records of its lineage, if it may have these users.
-
-    With its consent, the entry stands for the client's own data in it. Without, that data's limits still apply.
-    """
+def _recorded(facts: Facts, holder: str, sources: Iterable[Source], users: Iterable[str]) -> list[wire_pb2.Source]:
+    """The sources of a new entry, each once, if it may have these users."""
     kept: dict[tuple[str, str], Source] = {}
-    for source in lineage.sources:
-        if not (consented and source.owner == client):
-            other = kept.get(source[:2], source)
-            kept[source[:2]] = Source(*source[:2], min(source.version, other.version), source.users & other.users)
+    for source in sources:
+        other = kept.get(source[:2], source)
+        kept[source[:2]] = source._replace(
+            version=min(source.version, other.version),
+            users=source.users & other.users,
+            granted=source.granted & other.granted,
+            foreign=source.foreign or other.foreign or source.owner != holder,
+        )
     for user in users:
         check_sources(facts, user, kept.values())
-    return [wire_pb2.Source(entry=s.entry, version=s.version, users=sorted(s.users)) for _, s in sorted(kept.items())]
+    return [
+        wire_pb2.Source(
+            entry=s.entry, version=s.version, users=sorted(s.users), granted=sorted(s.granted), foreign=s.foreign
+        )
+        for _, s in sorted(kept.items())
+    ]
+
+
+def stored_sources(facts: Facts, client: str, lineage: Lineage, users: Iterable[str]) -> list[wire_pb2.Source]:
+    """For an entry that the client stores itself, which from then on stands for the client's own data in it.
+
+    Not so for data of the client's that comes back from someone else: the client cannot know what it is.
+    """
+    return _recorded(facts, client, (s for s in lineage.sources if s.owner != client or s.foreign), users)
 
 
 # ---- Joint jobs
@@ -197,6 +225,10 @@ def stored_sources(
 
 def approval_key(owner: str, digest: str) -> wire_pb2.Key:
     return wire_pb2.Key(section=wire_pb2.APPROVALS, owner=owner, name=digest)
+
+
+def outcome_key(digest: str) -> wire_pb2.Key:
+    return wire_pb2.Key(section=wire_pb2.OUTCOMES, owner="jobs", name=digest)
 
 
 def _approval(facts: Facts, owner: str, digest: str) -> wire_pb2.Entry | None:
@@ -208,7 +240,9 @@ def _approval(facts: Facts, owner: str, digest: str) -> wire_pb2.Entry | None:
 def _was_hidden(facts: Facts, owner: str, entry: wire_pb2.Entry) -> bool:
     """Whether the review behind an approval in format 1 was silent on this unapproved use of the owner's data."""
     is_approved = bool(entry.origin) and _approval(facts, owner, entry.origin) is not None
-    return owner in owners_of(entry) and not _is_named(owner, entry) and not is_approved
+    looked_private = owner in owners_of(entry) and not _is_named(owner, entry)
+    looked_own = entry.key.owner == owner and not entry.consented and any(t.owners == [owner] for t in entry.tensors)
+    return (looked_private or looked_own) and not is_approved
 
 
 def check_results(facts: Facts, client: str, digest: str, results: Lineage, inputs: Sequence[wire_pb2.Entry]) -> None:
@@ -234,7 +268,8 @@ def complete_job_write(
     """Check an entry that a job stores under its runner's name, and fill in its sources and consent.
 
     Merely running a job grants nothing: it replaces nothing but what it stored before, and gives no one new a use of
-    the runner's data. For more, the runner must have written or approved it.
+    the runner's data. For more, the runner must have written or approved it. Unless the runner wrote it, the entry
+    stays under the runner's data from which it came.
     """
     client, digest = entry.key.owner, entry.origin
     approval = _approval(facts, client, digest)
@@ -245,11 +280,16 @@ def complete_job_write(
     is_taken = replaced is not None and not replaced.deleted and replaced.origin != digest
     if replaced is not None and is_taken and not is_author and replaced.version > approved_at:
         raise AccessError(f"the job would replace {path_of(entry.key)}, {remedy}")
-    own = [source for source in lineage.sources if source.owner == client and not entry.consented]
-    if strangers := [user for user in entry.users if any(_objection(facts, user, source) for source in own)]:
-        raise AccessError(f"the job would let {', '.join(strangers)} compute on the data of {client}, {remedy}")
-    del entry.sources[:]
-    entry.sources.extend(stored_sources(facts, client, lineage, entry.users, entry.consented))
+    sources = [source for source in lineage.sources if source.owner != client]
+    for source in lineage.sources.difference(sources):
+        if is_author and not source.foreign:
+            continue
+        new = frozenset(user for user in entry.users if _objection(facts, user, source))
+        if new and not approved_at:
+            raise AccessError(f"the job would let {', '.join(sorted(new))} compute on {source}, {remedy}")
+        foreign = source.foreign or not approved_at
+        sources.append(source._replace(users=source.users | new, granted=source.granted | new, foreign=foreign))
+    entry.sources.extend(_recorded(facts, client, sources, entry.users))
 
 
 def runs_once(job: wire_pb2.Job) -> bool:

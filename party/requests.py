@@ -28,8 +28,6 @@ from party.share_files import header_of
 from party.store import tensors_key
 from party.visit import Answer, Visit
 
-_OUTCOME_OWNER = "jobs"
-
 
 def _prepare(visit: Visit, graph: wire_pb2.Graph, leaving: Sequence[int]) -> tuple[Evaluation, list[Any]]:
     """The caller's own program with its leaves bound, and what they stand for."""
@@ -50,6 +48,7 @@ def _prepare(visit: Visit, graph: wire_pb2.Graph, leaving: Sequence[int]) -> tup
     work.trace()
     policy.check_sources(visit.state, visit.client, work.lineage(leaves).sources)
     visit.reserve(peak_bytes(plan, {*kept, *leaving}, work.constants))
+    visit.check_holding(plan.types[position] for position in kept)
     return work, [*(secret.identity for secret in held), *work.read_publics(visit.read, kept)]
 
 
@@ -64,6 +63,7 @@ def _run(visit: Visit, work: Evaluation, graph: wire_pb2.Graph, reveal: Sequence
 
 
 def _write(visit: Visit, entry: wire_pb2.Entry, secrets: Sequence[Secret], replaced: wire_pb2.Entry | None) -> None:
+    visit.check_caller()
     shares = visit.shares_of(secrets)
     entry.tensors.extend(header_of(s, sorted(secret.lineage.owners)) for s, secret in zip(shares, secrets, strict=True))
     visit.entries.write(entry, shares, replaced)
@@ -77,6 +77,7 @@ def _write_own(visit: Visit, event: str, entry: wire_pb2.Entry, secrets: Sequenc
 
 def _release(visit: Visit, work: Evaluation, secrets: Sequence[Secret], names: Iterable[str], **cause: Any) -> Answer:
     if secrets:
+        visit.check_caller()
         visit.state.audit.record_reveal(visit.client, secrets, names, **cause)
     return visit.answer(secrets, work.accounts)
 
@@ -97,6 +98,7 @@ def load(visit: Visit, request: wire_pb2.Load) -> Answer:
     visit.agree()
     with visit.entries.found(key := tensors_key(request.entry)) as found:
         entry = policy.check_use(visit.state, visit.client, key, found.entry)
+        visit.check_holding(map(type_of, entry.tensors))
         visit.reserve(sum(share_bytes(type_of(tensor)) for tensor in entry.tensors))
         secrets = list(visit.secrets_of(found))
     visit.entries.confirm(entry)
@@ -113,7 +115,7 @@ def _store_graph(visit: Visit, event: str, entry: wire_pb2.Entry, request: wire_
     if entry.key.section == wire_pb2.MODELS:
         policy.check_publish(visit.client, lineage)
     entry.users.extend(request.users)
-    entry.sources.extend(policy.stored_sources(visit.state, visit.client, lineage, request.users, consented=True))
+    entry.sources.extend(policy.stored_sources(visit.state, visit.client, lineage, request.users))
     entry.consented = True
     visit.check_quota([work.plan.types[position] for position in request.positions], [entry.key])
     visit.agree(meanings)
@@ -138,20 +140,25 @@ def publish(visit: Visit, request: wire_pb2.Publish) -> Answer:
 
 
 def _delete(visit: Visit, event: str, key: wire_pb2.Key) -> bool:
-    """Whether any party had something to delete."""
+    """Whether there was something to delete."""
     with visit.entries.held(key) as copies:
-        if not any(not copy.entry.deleted for own in copies for copy in own):
-            return False
-        visit.record(event, entry=visit.entries.delete(key))
-        return True
+        visit.check_caller()
+        if key.section == wire_pb2.OUTCOMES:
+            policy.check_discard(visit.client, key.name, standing(copies))
+        if deletion := visit.entries.delete(key, copies):
+            visit.record(event, entry=deletion)
+        return deletion is not None
 
 
 def delete(visit: Visit, request: wire_pb2.Delete) -> Answer:
-    key = visit.own_key(wire_pb2.MODELS if request.is_model else wire_pb2.TENSORS, check_name(request.name, "stored"))
+    if request.section not in (wire_pb2.TENSORS, wire_pb2.MODELS, wire_pb2.OUTCOMES):
+        raise ValueError("only tensors, models and outcomes can be deleted")
+    name = check_name(request.name, "stored")
+    key = policy.outcome_key(name) if request.section == wire_pb2.OUTCOMES else visit.own_key(request.section, name)
     visit.agree()
     if not _delete(visit, "delete", key):
         raise AccessError(f"{path_of(key)} does not exist")
-    if request.is_model:
+    if key.section == wire_pb2.MODELS:
         visit.state.weights.forget(key)
     return visit.answer()
 
@@ -190,34 +197,38 @@ def _bind_inputs(visit: Visit, work: Evaluation, job: wire_pb2.Job) -> list[wire
     return entries
 
 
-def _outcome(visit: Visit, work: Evaluation, job: wire_pb2.Job, digest: str) -> dict[int, Secret]:
-    """All of a job's results and writes, by position. They are stored before anyone gets one."""
-    results, writes = positions_of(job.results), positions_of(job.writes)
-    positions, key = (
-        sorted({*results, *writes}),
-        wire_pb2.Key(section=wire_pb2.OUTCOMES, owner=_OUTCOME_OWNER, name=digest),
-    )
+def _outcome(visit: Visit, work: Evaluation, job: wire_pb2.Job, digest: str) -> tuple[dict[int, Secret], bool]:
+    """A job's results and writes by position, and whether they are new. They are stored before anyone gets one."""
+    results, writes, key = positions_of(job.results), positions_of(job.writes), policy.outcome_key(digest)
+    positions = sorted({*results, *writes})
     if not policy.runs_once(job):
         work.run(visit.p, results, writes)
-        return dict(zip(positions, work.secrets(positions), strict=True))
+        return dict(zip(positions, work.secrets(positions), strict=True)), True
+    read = {source.entry.SerializeToString(): source for source in job.stored}.values()
     with visit.entries.held(key) as copies:
+        # An outcome goes when an input is replaced, and a run that has waited since must not make another.
+        for source in read:
+            now = policy.check_use(
+                visit.state, visit.client, name := tensors_key(source.entry), visit.state.current(name)
+            )
+            policy.check_version(now, source.version)
+        visit.entries.confirm()
         if problem := disagreement(copies):
             raise problem
-        if standing(copies) is None:
+        if is_new := standing(copies) is None:
             visit.check_quota([work.plan.types[position] for position in positions], [key])
             work.run(visit.p, results, writes)
             secrets, outcome = work.secrets(positions), wire_pb2.Entry(key=key, payer=visit.client)
-            read = {source.entry.SerializeToString(): source for source in job.stored}
-            outcome.sources.extend(wire_pb2.Source(entry=s.entry, version=s.version) for s in read.values())
+            outcome.sources.extend(wire_pb2.Source(entry=source.entry, version=source.version) for source in read)
             _write(visit, outcome, secrets, None)
         else:
             with visit.entries.found(key) as found:
-                if found.entry is None:
-                    raise AccessError("one of the job's inputs has just been replaced or deleted")
+                if found.entry is None or found.entry.deleted:
+                    raise AccessError(f"the outcome of job {digest[:12]} has been discarded; write another job")
                 secrets = list(visit.secrets_of(found))
     for position, secret in zip(positions, secrets, strict=True):
         secret.lineage = work.lineages[position]
-    return dict(zip(positions, secrets, strict=True))
+    return dict(zip(positions, secrets, strict=True)), is_new
 
 
 def run_job(visit: Visit, request: wire_pb2.RunJob) -> Answer:
@@ -245,14 +256,21 @@ def run_job(visit: Visit, request: wire_pb2.RunJob) -> Answer:
     if writes:
         visit.check_quota([work.plan.types[position] for position in positions_of(writes)], keys)
     visit.entries.confirm(*inputs)
-    outcome = _outcome(visit, work, job, digest)
+    outcome, is_new = _outcome(visit, work, job, digest)
     for write, key in zip(writes, keys, strict=True):
         # Again, as the client may have stored something under that name since.
         with visit.entries.held(key) as copies:
             entry = allowed(write, replaced := standing(copies))
             visit.entries.confirm(entry)
-            _write(visit, entry, [outcome[position] for position in write.positions], replaced)
-        visit.record("store", entry=entry)
+            # A new version of the same value would only stop the jobs that read it.
+            if (
+                is_new
+                or replaced is None
+                or (replaced.origin, replaced.consented) != (digest, entry.consented)
+                or disagreement(copies)
+            ):
+                _write(visit, entry, [outcome[position] for position in write.positions], replaced)
+                visit.record("store", entry=entry)
     return _release(visit, work, [outcome[i] for i in positions_of(results)], _names(results), job=digest)
 
 

@@ -14,11 +14,12 @@ from pathlib import Path
 from threading import RLock
 
 from mpctensor.errors import AccessError
-from mpctensor.transport.cluster import PARTIES, Cluster, History, load_cluster, read_certificate, stamp_of
+from mpctensor.transport.cluster import PARTIES, Cluster, History, file_stamp, load_cluster, read_certificate
 from mpctensor.transport.identity import fingerprint
-from party.monitoring import Audit
+from party.audit import Audit
 from party.store import sync_folder
 
+_RETRY_SECONDS = 0.5
 log = logging.getLogger("party")
 
 
@@ -31,7 +32,7 @@ class Roster:
         """Why the file as it stands is not in use."""
         self._seen, self._active = self._read_ledger()
         self._active |= set(owners) - self._seen.keys()
-        self._saved = True
+        self._saved, self._tried = True, 0.0
         self._adopt(load_cluster(cluster_file, lane))
 
     def _read_ledger(self) -> tuple[dict[str, History], set[str]]:
@@ -67,7 +68,8 @@ class Roster:
             own, filed = seen.get(name, History()), cluster.history.get(name, History())
             revoked, member = max(own.revoked, filed.revoked), cluster.clients.get(name)
             shown = fingerprint(member.certificate) if member else ""
-            if member and (not revoked or shown in (own.certificate, filed.certificate)):
+            is_in_good_standing = not revoked or (name in self._active and filed.revoked <= own.revoked)
+            if member and (is_in_good_standing or shown in (own.certificate, filed.certificate)):
                 active.add(name)
                 if name not in self._active or shown != own.certificate:
                     self._audit.record("renew" if name in self._active else "add", name, certificate=shown)
@@ -86,8 +88,11 @@ class Roster:
         """Read the files again if one of them, or of these, has changed. A bad file leaves the last good one in use."""
         with self._lock:
             stamps = self._stamps
-            if (paths is None and self.problem) or any(stamp_of(p) != stamps.get(p) for p in paths or stamps):
-                before = {path: stamp_of(path) for path in stamps}
+            # A file that was missing has no stamp to change.
+            retry = paths is None and self.problem and time.monotonic() > self._tried + _RETRY_SECONDS
+            if retry or any(file_stamp(path) != stamps.get(path) for path in paths or stamps):
+                self._tried = time.monotonic()
+                before = {path: file_stamp(path) for path in stamps}
                 try:
                     self._adopt(load_cluster(self._file, self._lane))
                     if self.problem:
@@ -97,7 +102,7 @@ class Roster:
                     if self.problem != str(error):
                         log.error("it keeps the last good cluster file, since %s", error)
                     self._stamps, self.problem = before, str(error)
-            if paths is None and not self._saved:
+            if paths is None and not (self._saved and self._ledger.exists()):
                 self._save()
             return self.cluster
 
@@ -107,7 +112,7 @@ class Roster:
         member = self.cluster.clients.get(name or "")
         cluster = self.refresh([self._file, member.file] if member else None)
         name = cluster.name_of(certificate)
-        if name in PARTIES:
+        if name is not None and name in PARTIES:
             return name
         if name is None or (self.problem and not self._is_in_file(cluster.clients[name].file, certificate)):
             raise AccessError("this certificate is unknown, or has been revoked or replaced")

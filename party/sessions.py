@@ -34,8 +34,8 @@ K = TypeVar("K", Secret, Constant)
 
 
 class Session:
-    def __init__(self) -> None:
-        self.busy = Lock()
+    def __init__(self, certificate: bytes) -> None:
+        self.certificate, self.busy = certificate, Lock()
         self.held_bytes = 0
         self._tensors: dict[int, Secret | Constant] = {}
         self._lock, self._ended = Lock(), False

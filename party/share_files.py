@@ -1,8 +1,10 @@
 """One party's file of one entry. `docs/storage.md` gives the format."""
 
 import hashlib
+import math
+import time
 from collections.abc import Iterator, Sequence
-from math import prod
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from party import format1
 FORMAT = 2
 _MAGICS = {f"mpctensor shares {number}\n".encode(): number for number in (1, FORMAT)}
 _MAGIC = max(_MAGICS)
+_PIECE_BYTES = 1 << 22
 
 
 class Share(NamedTuple):
@@ -101,6 +104,24 @@ class ShareFile:
         """Only once for a file."""
         for tensor in self.entry.tensors:
             evidence, shape, dtype = self._evidence(tensor), tuple(tensor.shape), dtype_of(tensor)
-            first, pad = (self._read(prod(shape) * dtype.itemsize).view(dtype).reshape(shape) for _ in range(2))
+            first, pad = (self._read(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape) for _ in range(2))
             self._verify()
             yield Share(value_of(tensor, first, pad), evidence)
+
+
+def is_whole(path: Path, role: int, deadline: float = math.inf) -> bool | None:
+    """None if the deadline passed first."""
+    try:
+        with path.open("rb") as raw:
+            file = ShareFile(raw, role)
+            for tensor in file.entry.tensors:
+                file._evidence(tensor)
+                size = 2 * math.prod(tensor.shape) * dtype_of(tensor).itemsize
+                for start in range(0, size, _PIECE_BYTES):
+                    if time.monotonic() > deadline:
+                        return None
+                    file._read(min(_PIECE_BYTES, size - start))
+                file._verify()
+            return None if time.monotonic() > deadline else file.entry.edition == path.stem and not raw.read(1)
+    except (Damaged, OSError):
+        return False

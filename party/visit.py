@@ -2,28 +2,28 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
 
+from mpctensor.errors import AccessError
 from mpctensor.fixed import boundary
 from mpctensor.graph.primitives import Type
 from mpctensor.protocol import evidence
 from mpctensor.protocol.scheduler import Account, Step
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.cluster import Cluster
 from mpctensor.transport.links import Links
 from mpctensor.transport.streams import Reader, delimited, type_of
 from party import policy
 from party.agreement import agree_on_request
 from party.entries import Entries, Found
-from party.limits import Exhausted, share_bytes
-from party.monitoring import SENT_BYTES, Audit
+from party.limits import Exhausted, check_holding, share_bytes
+from party.metrics import SENT_BYTES
 from party.roster import Roster
 from party.sessions import Secret, Session
 from party.share_files import Share
-from party.store import ENTRY_OVERHEAD, Store
-from party.weights import Weights
+from party.state import State
+from party.store import ENTRY_OVERHEAD
 
 T = TypeVar("T")
 Answer = Iterator[Any]
@@ -31,33 +31,18 @@ Answer = Iterator[Any]
 
 
 @dataclass(repr=False)
-class State:
-    """What a party has for all its clients. It is the policy's `Facts`."""
-
-    role: int
-    store: Store
-    roster: Roster
-    audit: Audit
-    weights: Weights = field(default_factory=Weights)
-
-    def current(self, key: wire_pb2.Key) -> wire_pb2.Entry | None:
-        return self.store.current(key)
-
-    def is_client(self, name: str) -> bool:
-        return self.roster.is_client(name)
-
-    def revoked_at(self, name: str) -> int:
-        return self.roster.revoked_at(name)
-
-
-@dataclass(repr=False)
 class Caller:
     """One line of requests."""
 
     name: str
+    certificate: bytes
     session: Session
     reader: Reader
     links: Links
+
+    def check(self, roster: Roster) -> None:
+        if roster.caller(self.certificate) != self.name:
+            raise AccessError("this certificate now has another name")
 
 
 def _cost(account: Account) -> wire_pb2.Cost:
@@ -68,22 +53,31 @@ def _cost(account: Account) -> wire_pb2.Cost:
 
 class Visit:
     def __init__(
-        self, request: wire_pb2.Request, caller: Caller, state: State, cluster: Cluster, reserve: Callable[[int], None]
+        self, request: wire_pb2.Request | wire_pb2.Upkeep, caller: Caller, state: State, reserve: Callable[[int], None]
     ) -> None:
         self.client, self.session, self.read = caller.name, caller.session, caller.reader.read
-        self.state, self.cluster = state, cluster
+        self.state, self.cluster = state, state.roster.cluster
         self.reserve = reserve
         """Claims so many bytes of memory until the request ends, or refuses it."""
-        self._request, self._links = request, caller.links
+        self._request, self._links, self._caller = request, caller.links, caller
         # What the request sends outside its program.
         self._overhead = Account()
+
+    def check_caller(self) -> None:
+        """Again before a write or a reveal, since a client can hold its request back."""
+        self._caller.check(self.state.roster)
+
+    def check_holding(self, types: Iterable[Type]) -> None:
+        if len(self.cluster.clients) > 1 and (more := sum(map(share_bytes, types))):
+            own = self.state.held_bytes(self.client)
+            check_holding(own + more, self.state.held_bytes() - own, self.cluster.limits)
 
     def agree(self, meanings: Iterable[Any] = ()) -> None:
         """The first step with the other parties. `meanings` are what the request's handles and constants stand for."""
         digest = hashlib.sha256(self.cluster.settings + f"{self.client}\n".encode() + delimited(self._request))
         for meaning in meanings:
             digest.update(meaning)
-        self.p = agree_on_request(self.state.role, self._links, digest.digest(), self.cluster.distant)
+        self.p, self._name = agree_on_request(self.state.role, self._links, digest.digest(), self.cluster.distant)
         self.entries = Entries(self.p, self._links, self.state.store)
 
     def complete(self, step: Step[T]) -> T:
@@ -101,7 +95,10 @@ class Visit:
     def check_quota(self, types: Iterable[Type], replacing: Sequence[wire_pb2.Key]) -> None:
         size = self._request.ByteSize() + ENTRY_OVERHEAD * len(replacing) + sum(map(share_bytes, types))
         if self.state.store.used_bytes(self.client, replacing) + size > self.cluster.limits.stored_gb * 1e9:
-            raise Exhausted(f"each owner may store {self.cluster.limits.stored_gb} GB; delete something first")
+            raise Exhausted(
+                f"each owner may store {self.cluster.limits.stored_gb} GB; delete something first. `mpctensor data "
+                "list`, `model list` and `job list` show what counts"
+            )
 
     def secrets_of(self, found: Found) -> Iterator[Secret]:
         assert found.entry is not None
@@ -120,9 +117,8 @@ class Visit:
         return [Share(secret.value, rows[next(index)] if rows and secret.evidence else None) for secret in secrets]
 
     def keep(self, handles: Sequence[int], secrets: Iterable[Secret]) -> None:
-        drawn = self.p.common.key() if handles else b""
         for index, (handle, secret) in enumerate(zip(handles, secrets, strict=True)):
-            secret.identity = drawn + index.to_bytes(8, "little")
+            secret.identity = self._name + index.to_bytes(8, "little")
             self.session.keep(handle, secret)
 
     def _evidence_for_receiver(self, secrets: Sequence[Secret]) -> list[bytes]:
@@ -144,7 +140,7 @@ class Visit:
         sent = self._overhead.sent + sum(account.sent for account in accounts)
         result = wire_pb2.Result(
             total=wire_pb2.Cost(sent=sent, last_round=self.p.scheduler.rounds),
-            costs=map(_cost, accounts) if self._request.profile else None,
+            costs=map(_cost, accounts) if getattr(self._request, "profile", False) else None,
             outputs=[wire_pb2.Output(**format._asdict()) for format, _ in outputs],
             loaded=loaded,
         )

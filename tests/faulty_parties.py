@@ -44,7 +44,7 @@ def consent_to_writes(patch):
 def _general_writes(patch, kind, carrier):
     """A request of this kind makes the writes of format 1 that its program carries, under the caller's name."""
     from mpctensor.transport import computation, format1_pb2, wire_pb2
-    from party import requests, server
+    from party import requests, service
 
     release, handle = requests._release, requests.KINDS[kind]
 
@@ -63,7 +63,7 @@ def _general_writes(patch, kind, carrier):
 
     patch(requests, "KINDS", requests.KINDS | {kind: with_writes})
     patch(requests, "_release", write_and_release)
-    for module in (computation, server):
+    for module in (computation, service):
         patch(module, "is_all_known", lambda message: True)
 
 

@@ -37,12 +37,12 @@ class RawLine:
     def __init__(self, connections, name=None):
         self.queues, name = [SimpleQueue() for _ in range(3)], name or os.urandom(16)
         self.calls = [
-            c._attachments[role].channel.stream_stream(rpc.method("Run"))(iter(self.queues[role].get, None), timeout=60)
+            c.remote.channels[role].stream_stream(rpc.method("Run"))(iter(self.queues[role].get, None), timeout=60)
             for role, c in enumerate(connections)
         ]
         self.readers = [Reader(call) for call in self.calls]
         for role, connection in enumerate(connections):
-            self.send(role, delimited(wire_pb2.Open(session=connection._id, line=name)))
+            self.send(role, delimited(wire_pb2.Open(session=connection.remote.session, line=name)))
 
     def send(self, role, *pieces):
         for frame in frames(pieces):

@@ -1,8 +1,10 @@
 """Nobody gets what they were not given: tensors behind handles, others' programs, derived data, and reruns."""
 
 import hmac
+import re
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 
 import grpc
 import numpy as np
@@ -18,7 +20,7 @@ from mpctensor.transport import wire_pb2
 from mpctensor.transport.streams import delimited, serialise
 from tests import raw
 from tests.checks import assert_right
-from tests.served import cli
+from tests.served import command
 from tests.threads import at_each_party
 
 PAY = np.array([30.0, 50.0, 41.5, 77.25])
@@ -212,7 +214,7 @@ def test_copies_go_with_their_source(as_, cluster):
             mt.store("pay", PAY + 1, users=["bob"])
             with bob.use():
                 assert mt.load("copy2").shape == (4,)
-            output = cli("data", "delete", "pay", "-c", cluster.parties.config("alice"))
+            output = command("data", "delete", "pay", "-c", cluster.parties.config("alice"))
             assert "Deleted alice/pay, and what derived from it: bob/copy, bob/copy2." in output
             mt.store("pay", PAY, users=["bob"])
             assert_right(mt.load("mine").reveal(), PAY + 1)
@@ -334,3 +336,116 @@ def test_guessing_the_others_evidence_opens_nothing(curious):
     assert all(first[0] == second[0] for _, first, second in runs)
     gaps = {(int.from_bytes(a[1], "little") - int.from_bytes(b[1], "little")) % (2**255 - 19) for _, a, b in runs}
     assert len(gaps) == len(runs) and 0 not in gaps
+
+
+def test_runs_that_wait_while_an_input_is_replaced_give_one_sample(as_):
+    with as_("alice"):
+        mt.store("ids", np.arange(100_000), users=["bob"])
+    with as_("bob"):
+        mt.store("zero", 0)
+        with mt.joint_job("ids.job") as job:
+            job.reveal("sample", mt.rtt_shuffle(mt.load("alice/ids"))[0] + mt.load("zero"), to="bob")
+    with as_("alice"):
+        mt.approve_job("ids.job")
+
+    def run():
+        with as_("bob"), suppress(mt.AccessError):
+            return int(mt.run_job("ids.job")["sample"])
+
+    with ThreadPoolExecutor(10) as pool, as_("bob"):
+        runs = [pool.submit(run) for _ in range(10)]
+        next(as_completed(runs))
+        while not all(run.done() for run in runs):
+            mt.store("zero", 0)
+    assert len({run.result() for run in runs} - {None}) == 1
+
+
+def test_ones_own_data_that_comes_back_from_another_keeps_its_limits(as_):
+    with as_("bob"):
+        mt.store("prices", mt.load("alice/pay") * 1, users=["alice"])
+    with as_("alice"):
+        with pytest.raises(mt.AccessError, match="not named carol as a user of alice/pay"):
+            mt.store("bobs", mt.load("bob/prices"), users=["carol"])
+        mt.store("bobs", mt.load("bob/prices"), users=["bob"])
+    with as_("bob"), mt.joint_job("show.job") as job:
+        job.reveal("prices", mt.load("alice/bobs"), to="bob")
+    with as_("alice"):
+        assert "(alice/pay) BY STEPS THAT YOU HAVE NOT APPROVED" in mt.review_job("show.job")
+
+
+def test_what_an_approved_job_stored_goes_out_of_use_with_its_source(as_):
+    with as_("bob"):
+        write_job("copy.job", lambda job, pay: job.store("alice/noised", {"pay": pay * 1}, users=["bob", "carol"]))
+    with as_("alice"):
+        mt.approve_job("copy.job")
+        mt.run_job("copy.job")
+    with as_("carol"):
+        mt.store("copy", mt.load("alice/noised"))
+        with mt.joint_job("show.job") as job:
+            job.reveal("x", mt.load("alice/noised")["pay"], to="carol")
+    with as_("alice"):
+        assert "alice/noised['pay'], of shape (4,), derived from the data of alice (alice/pay) by job" in mt.review_job(
+            "show.job"
+        )
+        mt.delete("pay")
+    with as_("carol"):
+        for name in ("copy", "alice/noised"):
+            with pytest.raises(mt.AccessError, match="deleted"):
+                mt.load(name)
+
+
+def test_a_review_warns_of_a_user_who_had_been_removed(as_):
+    with as_("alice"):
+        mt.store("pay", PAY, users=["bob", "carol"])
+    with as_("bob"):
+        mt.store("old", mt.load("alice/pay"), users=["alice"])
+        with mt.joint_job("out.job") as job:
+            job.store("alice/out", mt.load("old"), users=["carol"])
+    with as_("alice"):
+        assert "NEW USER" not in mt.review_job("out.job")
+        mt.store("pay", PAY, users=["bob"])
+        assert "IT MAKES carol A NEW USER" in mt.review_job("out.job")
+
+
+def test_a_deletion_spares_ones_own_entries_and_leaves_others_their_say(as_):
+    with as_("bob"):
+        mt.store("joined", mt.load("alice/pay") + np.ones(4), users=["alice"])
+    with as_("alice"):
+        mt.store("final", {"joint": mt.load("bob/joined"), "own": [1.0]})
+        mt.delete("pay")
+        assert mt.load("final")["own"].reveal() == 1
+    with as_("bob"):
+        mt.delete("joined")
+    with as_("alice"), pytest.raises(mt.AccessError, match="deleted with bob/joined"):
+        mt.load("final")
+
+
+def test_a_rerun_keeps_the_version_that_it_stored(as_):
+    with as_("bob") as bob:
+        write_job("both.job", lambda job, pay: (job.store("kept", pay), job.reveal("x", pay.sum(), to="alice")))
+        versions = set()
+        for _ in range(2):
+            mt.run_job("both.job")
+            versions.add(catalog.find(bob, wire_pb2.Key(owner="bob", name="kept")).version)
+    assert len(versions) == 1
+
+
+def test_approvals_and_outcomes_can_be_listed_and_ended_without_the_file(as_, cluster):
+    alice, bob = (("-c", cluster.parties.config(name)) for name in ("alice", "bob"))
+    with as_("bob"):
+        write_job("sum.job", lambda job, pay: job.reveal("x", pay.sum(), to="bob"))
+        digest = job_files.read("sum.job").digest
+        with as_("alice") as session:
+            mt.approve_job("sum.job")
+            with as_("bob"):
+                mt.run_job("sum.job")
+            with pytest.raises(mt.AccessError, match="counts against the quota of alice"):
+                catalog.delete(session, wire_pb2.OUTCOMES, digest)
+        assert re.search(f"{digest[:12]} .* approval", command("job", "list", *alice))
+        assert re.search(f"{digest[:12]} .* outcome", command("job", "list", *bob))
+        command("job", "discard", digest[:12], *bob)
+        with pytest.raises(mt.AccessError, match="has been discarded"):
+            mt.run_job("sum.job")
+        command("job", "withdraw", digest[:12], *alice)
+        with pytest.raises(mt.AccessError, match="has not approved"):
+            mt.run_job("sum.job")

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import mpctensor as mt
+from benchmarks.network import Relay
+from mpctensor.transport.setup import write_cluster
 
 
 def long_job(x):
@@ -45,7 +47,15 @@ def test_a_lost_party_is_named(role, fault):
                 (x + 1).reveal()
 
 
-def test_ctrl_c_cancels_the_job_and_keeps_the_tensors(secure):
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, and Python then leaves it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_cancels_the_job_and_keeps_the_tensors(secure, interruptible):
     x = mt.RttTensor(np.ones(300_000, np.float32))
     mt.evaluate(x)
     soon(lambda: os.kill(os.getpid(), signal.SIGINT))
@@ -91,3 +101,76 @@ def test_a_closed_connection_says_so(cluster):
             x + mt.RttTensor([1])
     with pytest.raises(RuntimeError, match="closed"):
         x.reveal()
+
+
+FORKS = """
+import multiprocessing, os, sys
+import mpctensor as mt
+
+def attempts(*works):
+    for work in works:
+        try:
+            work()
+            sys.exit("no error")
+        except RuntimeError as error:
+            assert "spawn" in str(error), error
+
+def connected():
+    with mt.connect(sys.argv[1]):
+        assert mt.RttTensor(2).reveal() == 2
+
+def forked(work, *arguments):
+    child = multiprocessing.get_context("fork").Process(target=work, args=arguments)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+forked(connected)
+with mt.connect(sys.argv[1]):
+    mt.evaluate(x := mt.RttTensor(3))
+    forked(attempts, x.reveal, connected, mt.local, lambda: mt.load("x"))
+    # As a pre-forking server's worker, this child leaves the block and shuts its interpreter down.
+    if not (pid := os.fork()):
+        sys.exit(attempts(x.reveal))
+    assert os.waitpid(pid, 0)[1] == 0
+    assert x.reveal() == 3
+forked(attempts, connected)
+"""
+
+
+def test_a_forked_child_is_told_what_to_do(cluster):
+    command = [sys.executable, "-c", FORKS, cluster.parties.config("client")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_client_that_loses_its_connection_is_told_so(secure):
+    mt.evaluate(x := mt.RttTensor(1))
+    for channel in secure.remote.channels.values():
+        channel.close()
+    with pytest.raises(ConnectionError, match="this client lost its connection"):
+        x.reveal()
+    assert mt.RttTensor(2).reveal() == 2
+
+
+def test_a_congested_link_and_a_paused_client(tmp_path):
+    """Side by side, as each has to wait for longer than a frozen party is waited for."""
+    script = "import sys, mpctensor as mt; mt.connect(sys.argv[1]); mt.evaluate(x := mt.RttTensor(7)); input('-'); "
+    script += "assert x.reveal() == 7"
+    with mt.local() as cluster:
+        command = [sys.executable, "-c", script, cluster.parties.config("client")]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as paused:
+            paused.stdout.read(1)
+            paused.send_signal(signal.SIGSTOP)
+            try:
+                ports = [int(address.split(":")[1]) for address in cluster.parties.addresses]
+                relay, values = Relay(ports, 0, bytes_per_second=125_000), np.arange(320_000)
+                write_cluster(cluster.parties.folder, [f"127.0.0.1:{port}" for port in relay.ports], ["client"])
+                with cluster.connect("client"):
+                    started = time.monotonic()
+                    assert mt.RttTensor(values).sum().reveal() == values.sum()
+                assert time.monotonic() - started > 20
+            finally:
+                paused.send_signal(signal.SIGCONT)
+            paused.communicate(b"\n")
+        assert paused.returncode == 0

@@ -72,7 +72,7 @@ def test_no_crash_and_no_hang(tmp_path):
         for process in served.processes.values():
             resource.prlimit(process.pid, resource.RLIMIT_DATA, (3 << 30, 3 << 30))
         for trial in range(TRIALS):
-            data, line, hung = mutated_job(rng), session._open_line(), []
+            data, line, hung = mutated_job(rng), session.remote.line(), []
             # Random bytes stand in for shares, and then the stream ends.
             for role in range(3):
                 line.send(role, [data, rng.randbytes(1 << 16)])

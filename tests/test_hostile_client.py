@@ -126,7 +126,7 @@ class World:
         self.attempt(self.who(), [wire_pb2.Request(store=store)] * 3, inputs=inputs)
 
     def deletes(self):
-        delete = wire_pb2.Delete(name=self.rng.choice(NAMES), is_model=self.rng.random() < 0.3)
+        delete = wire_pb2.Delete(name=self.rng.choice(NAMES), section=self.rng.choices(range(4), [6, 2, 1, 1])[0])
         self.attempt(self.who(), [wire_pb2.Request(delete=delete)] * 3)
 
     def approves(self):

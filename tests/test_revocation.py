@@ -2,15 +2,20 @@
 
 import os
 import shutil
+import time
 
+import grpc
 import pytest
 
 import mpctensor as mt
+from mpctensor.transport import wire_pb2
 from mpctensor.transport.setup import create_client
+from mpctensor.transport.streams import delimited
+from tests import raw
 from tests.models import normal, two_layers
-from tests.served import cli, wait_until
+from tests.served import command, wait_until
 
-NAMES = "bob", "linked", "hardlinked", "replaced", "revoked", "removed"
+NAMES = "bob", "linked", "hardlinked", "replaced", "revoked", "removed", "thief"
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +50,7 @@ def grant(folder, name):
 def test_revoking_through_a_link(folder, name, link):
     link(folder / "cluster.toml", folder / f"{name}-cluster.toml")
     with mt.connect(folder / f"{name}.toml"):
-        assert "Revoked" in cli("client", "revoke", name, "--cluster", folder / f"{name}-cluster.toml")
+        assert "Revoked" in command("client", "revoke", name, "--cluster", folder / f"{name}-cluster.toml")
         with pytest.raises(mt.AccessError, match="revoked"):
             mt.RttTensor(1).reveal()
 
@@ -68,7 +73,7 @@ def test_a_revoked_client_grants_nothing_and_its_name_is_not_reused(folder):
     own = new_identity(folder, "revoked")
     with mt.connect(folder / "bob.toml"):
         held = mt.load("revoked/pay")
-        cli("client", "revoke", "revoked", cwd=folder)
+        command("client", "revoke", "revoked", cwd=folder)
         for use in (
             lambda: mt.run_job(folder / "revoked.job"),
             lambda: mt.run_model("revoked/net", {"x": normal(1, 4)}),
@@ -76,8 +81,8 @@ def test_a_revoked_client_grants_nothing_and_its_name_is_not_reused(folder):
         ):
             with pytest.raises(mt.AccessError, match="revoked has been revoked"):
                 use()
-        assert "another name" in cli("client", "add", own / "revoked.crt", cwd=folder, expect=1)
-        cli("client", "renew", own / "revoked.crt", cwd=folder)
+        assert "another name" in command("client", "add", own / "revoked.crt", cwd=folder, expect=1)
+        command("client", "renew", own / "revoked.crt", cwd=folder)
         with pytest.raises(mt.AccessError, match="has not approved"):
             mt.run_job(folder / "revoked.job")
         with mt.connect(own / "revoked.toml"):
@@ -85,6 +90,32 @@ def test_a_revoked_client_grants_nothing_and_its_name_is_not_reused(folder):
             assert "You have not approved it" in mt.review_job(folder / "revoked.job")
             mt.approve_job(folder / "revoked.job")
         assert mt.run_job(folder / "revoked.job")["pay"] == 3
+    shutil.rmtree(own)
+    shutil.copy((own := new_identity(folder, "revoked")) / "revoked.crt", folder)
+    with mt.connect(own / "revoked.toml"):
+        assert mt.load("pay").reveal() == 3
+
+
+def test_requests_that_were_held_back_die_with_the_key(folder):
+    stalled = delimited(raw.compute([raw.leaf("input", (1,))], reveal=[0]))
+    approve = delimited(wire_pb2.Request(approve=wire_pb2.Approve(digest="a" * 60)))
+    with (
+        mt.connect(folder / "thief.toml") as thief,
+        raw.RawLine([thief] * 3) as first,
+        raw.RawLine([thief] * 3) as second,
+    ):
+        for line, request in ((first, stalled), (second, approve)):
+            for role in range(3):
+                line.send(role, request)
+            time.sleep(0.2)
+        command("client", "revoke", "thief", cwd=folder)
+        command("client", "renew", new_identity(folder, "thief") / "thief.crt", cwd=folder)
+        first.send(0, bytes(32))
+        first.send(1, bytes(8))
+        for line in (first, second):
+            with pytest.raises(grpc.RpcError):
+                line.readers[1].read_message(wire_pb2.Result)
+    assert not list(folder.glob("state?/approvals/thief/*"))
 
 
 def test_a_line_removed_by_hand_is_a_revocation(folder):
@@ -93,18 +124,18 @@ def test_a_line_removed_by_hand_is_a_revocation(folder):
     (folder / "cluster.toml").write_text(text.replace('"removed" = "removed.crt"\n', ""))
     logs = list(folder.glob("state?/audit.log"))
     wait_until(lambda: all('"revoke", "client": "removed"' in log.read_text() for log in logs))
-    cli("client", "add", own / "removed.crt", cwd=folder)
+    command("client", "add", own / "removed.crt", cwd=folder)
     with pytest.raises(mt.AccessError, match="a new client needs a new name"):
         mt.connect(own / "removed.toml")
-    cli("client", "renew", own / "removed.crt", cwd=folder)
+    command("client", "renew", own / "removed.crt", cwd=folder)
     with mt.connect(own / "removed.toml"):
         assert mt.load("pay").reveal() == 3
 
 
 def test_revoke_does_not_claim_what_a_party_would_ignore(tmp_path):
-    cli("init", tmp_path, "--client", "alice", "--client", "bob")
+    command("init", tmp_path, "--client", "alice", "--client", "bob")
     (tmp_path / "bob.crt").unlink()
     before = (tmp_path / "cluster.toml").read_text()
-    assert "bob.crt does not exist" in cli("client", "revoke", "alice", cwd=tmp_path, expect=1)
+    assert "bob.crt does not exist" in command("client", "revoke", "alice", cwd=tmp_path, expect=1)
     assert (tmp_path / "cluster.toml").read_text() == before
-    cli("client", "revoke", "bob", cwd=tmp_path)
+    command("client", "revoke", "bob", cwd=tmp_path)

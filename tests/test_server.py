@@ -87,7 +87,7 @@ def test_different_programs_or_constants_are_refused(served, odd):
     with mt.connect(served.alice) as session:
         x = mt.RttTensor([1])
         mt.evaluate(x)
-        line = session._open_line()
+        line = session.remote.line()
         for role, y in enumerate([x * 2, x * 2, odd(x)]):
             draft = Draft(in_order([y.node]))
             line.send(role, [compute(draft), draft.public_bytes()])
@@ -100,7 +100,7 @@ def test_different_programs_or_constants_are_refused(served, odd):
 def test_a_second_share_of_an_input_is_refused(served):
     """P2 takes its masked value from P1 alone, so bytes sent to it directly can only be a bad next job."""
     with mt.connect(served.alice) as session:
-        line, draft = session._open_line(), Draft(in_order([mt.RttTensor([1]).node]))
+        line, draft = session.remote.line(), Draft(in_order([mt.RttTensor([1]).node]))
         for role, share in enumerate([bytes(32), bytes(8), b"\4\0\0\0\xff\xff\xff\xff"]):
             line.send(role, [compute(draft), share])
         with pytest.raises(grpc.RpcError):

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from mpctensor.cli import clients, data, demo, infer, jobs, models, parties
+from mpctensor.cli import clients, data, demo, infer, jobs, models, parties, status, upkeep
 from mpctensor.display import printable
 from mpctensor.errors import PartyError, RangeError
 
@@ -24,16 +24,24 @@ for _command in (
     parties.keygen,
     parties.assemble,
     parties.serve,
-    parties.status,
+    status.status,
+    upkeep.repair,
+    upkeep.refresh,
+    upkeep.backup,
 ):
     app.command()(_command)
+clients.client.command()(upkeep.purge)
 for _name, _group in {"client": clients.client, "data": data.data, "model": models.model, "job": jobs.job}.items():
     app.add_typer(_group, name=_name)
 
 
-def main() -> None:
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(message)}", file=sys.stderr)
+def run(arguments: list[str] | None = None) -> None:
     try:
-        app()
+        app(arguments)
     except (OSError, ValueError, TypeError, RangeError, PartyError) as error:
         sys.exit(f"error: {printable(error)}")
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(message)}", file=sys.stderr)
+    run()

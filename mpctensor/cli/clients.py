@@ -10,9 +10,11 @@ import typer
 from mpctensor.cli.common import CLUSTER, ClusterFile, say
 from mpctensor.transport.cluster import PARTIES, load_cluster, read_certificate
 from mpctensor.transport.identity import check_name, fingerprint
-from mpctensor.transport.setup import editing, install_certificate
+from mpctensor.transport.setup import NEXT, editing, install_certificate
 
-client = typer.Typer(help="Add, renew and revoke clients in a cluster file.", no_args_is_help=True)
+client = typer.Typer(
+    help="Add, renew and revoke clients, and remove the data of those who have left.", no_args_is_help=True
+)
 Certificate = Annotated[Path, typer.Argument(metavar="NAME.crt")]
 
 
@@ -31,7 +33,7 @@ def _admit(document: Any, cluster: Path, name: str, pem: bytes) -> None:
 @client.command()
 def add(certificate: Certificate, cluster: ClusterFile = CLUSTER) -> None:
     """Accept a new client. A running party notices at once."""
-    name, pem = check_name(certificate.stem, "client"), read_certificate(certificate)
+    name, pem = check_name(certificate.stem.removesuffix(NEXT), "client"), read_certificate(certificate)
     renewal = f"for the same client with a new key, run `mpctensor client renew {certificate.name}`"
     with editing(cluster) as document:
         if name in document.get("clients", {}):
@@ -48,7 +50,7 @@ def add(certificate: Certificate, cluster: ClusterFile = CLUSTER) -> None:
 @client.command()
 def renew(certificate: Certificate, cluster: ClusterFile = CLUSTER) -> None:
     """Give a present or revoked client a new certificate. It keeps its data, and its old key stops working."""
-    name, pem = check_name(certificate.stem, "client"), read_certificate(certificate)
+    name, pem = check_name(certificate.stem.removesuffix(NEXT), "client"), read_certificate(certificate)
     with editing(cluster) as document:
         if name not in document.get("clients", {}) and name not in document.get("history", {}):
             raise ValueError(f"{cluster} has no client {name!r}; `mpctensor client add` adds one")

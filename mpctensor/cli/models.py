@@ -91,4 +91,4 @@ def delete_model(name: str, config: Config) -> None:
     with _all_lanes(config) as lanes:
         key = catalog.key_of(wire_pb2.MODELS, catalog.name_of(name, lanes[0].name))
         for lane in [lane for lane in lanes if catalog.exists(lane, key)] or lanes[:1]:
-            catalog.delete(lane, name, is_model=True)
+            catalog.delete(lane, wire_pb2.MODELS, name)

@@ -1,26 +1,22 @@
-"""Commands that set up, run and check parties."""
+"""Commands that set up and run parties."""
 
 import os
 import signal
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mpctensor.cli.common import CLUSTER, ClusterFile, Config, say
+from mpctensor.cli.common import CLUSTER, ClusterFile, KeyFile, Party, StateFolder, role_of, say, state_of
 from mpctensor.client.local import DEFAULT_CLIENT, LocalParties, party_command
 from mpctensor.errors import PartyError
 from mpctensor.transport import cluster as files
-from mpctensor.transport import rpc, setup, wire_pb2
-from mpctensor.transport.cluster import PARTIES, Cluster
-from mpctensor.transport.diagnosis import ask_health
-from mpctensor.transport.identity import check_name, create_identity, days_left
-
-_RENEWAL_DAYS = 30
+from mpctensor.transport import setup
+from mpctensor.transport.cluster import PARTIES
+from mpctensor.transport.identity import check_name, create_identity
+from mpctensor.transport.setup import NEXT
 
 
 def _refuse_existing(path: Path) -> None:
@@ -61,14 +57,32 @@ def init(
     )
 
 
-def keygen(name: Annotated[str, typer.Argument(help="party0, party1, party2, or a client's name.")]) -> None:
+def keygen(
+    name: Annotated[str, typer.Argument(help="party0, party1, party2, or a client's name.")],
+    renew: Annotated[
+        bool, typer.Option("--renew", help="Make the next key and certificate, beside those in use.")
+    ] = False,
+    switch: Annotated[bool, typer.Option("--switch", help="Put those into use.")] = False,
+) -> None:
     """Make a private key, and the certificate to hand to the others."""
-    if name in PARTIES:
-        create_identity(Path(), name)
+    is_party = check_name(name, "party or client") in PARTIES
+    if renew and switch:
+        raise ValueError("the others need the new certificate between --renew and --switch")
+    if renew:
+        setup.prepare_renewal(Path(), name)
+        step = f"copy it over {name}.crt at every party, this one too, and every client"
+        step = step if is_party else f"have each operator run `mpctensor client renew {name}.next.crt`"
+        say(f"Hand over {name}.next.crt, and {step}. Then run `mpctensor keygen {name} --switch`.")
+    elif switch:
+        setup.complete_renewal(Path(), name)
+        last = f" To retire the old one, have everyone copy {name}.crt from here once more." * is_party
+        say(f"{name}.key and {name}.crt are now the new ones.{last}")
+    elif Path(f"{name}.key").exists():
+        raise FileExistsError(f"{name}.key exists; to replace it, run `mpctensor keygen {name} --renew`")
     else:
-        setup.create_client(Path(), name)
-    config = f" Your config is {name}.toml, which needs cluster.toml beside it." * (name not in PARTIES)
-    say(f"Keep {name}.key to yourself, and hand over {name}.crt.{config}")
+        create_identity(Path(), name) if is_party else setup.create_client(Path(), name)
+        config = f" Your config is {name}.toml, which needs cluster.toml beside it." * (not is_party)
+        say(f"Keep {name}.key to yourself, and hand over {name}.crt.{config}")
 
 
 def assemble(
@@ -77,7 +91,9 @@ def assemble(
 ) -> None:
     """Write cluster.toml for the certificates in this folder."""
     _refuse_existing(CLUSTER)
-    clients = sorted(path.stem for path in Path().glob("*.crt") if path.stem not in PARTIES)
+    clients = sorted(
+        path.stem for path in Path().glob("*.crt") if path.stem not in PARTIES and not path.stem.endswith(NEXT)
+    )
     listen = [f"[::]:{address.rpartition(':')[2]}" for address in addresses]
     setup.write_cluster(Path(), addresses, clients, distant, listen)
     try:
@@ -89,62 +105,16 @@ def assemble(
 
 
 def serve(
-    name: Annotated[str, typer.Argument(help="party0, party1 or party2.")],
+    name: Party,
     cluster: ClusterFile = CLUSTER,
-    key: Annotated[Path | None, typer.Option(help="By default NAME.key beside the cluster file.")] = None,
-    state: Annotated[
-        Path | None, typer.Option(help="For shares and the audit log. By default NAME-state there.")
-    ] = None,
+    key: KeyFile = None,
+    state: StateFolder = None,
     lane: Annotated[int, typer.Option(min=0, help="Which replica this is.")] = 0,
     metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")] = None,
 ) -> None:
     """Run one party. SIGTERM lets running jobs finish first."""
-    if name not in PARTIES:
-        raise ValueError(f"the party must be one of {', '.join(PARTIES)}")
-    state = state or cluster.parent / f"{name}{f'-lane{lane}' * bool(lane)}-state"
+    role, state = role_of(name), state or state_of(cluster, name, lane)
     paths = [path.absolute() for path in (cluster, key or cluster.parent / f"{name}.key", state)]
     options = [f"--lane={lane}", *[f"--metrics={metrics}"] * bool(metrics)]
-    command, environment = party_command(paths[0], PARTIES.index(name), *paths[1:], *options)
+    command, environment = party_command(paths[0], role, *paths[1:], *options)
     os.execve(command[0], command, environment)
-
-
-def _findings(cluster: Cluster, lane: int, role: int, answer: wire_pb2.Health | Exception) -> list[str]:
-    if isinstance(answer, Exception):
-        return [str(answer)]
-    checks = {
-        f"it runs release {answer.release} and this is {version('mpctensor')}; install the same one everywhere": (
-            (answer.version, answer.release) != (rpc.VERSION, version("mpctensor"))
-        ),
-        "its cluster file has other party certificates, `distant` or `lanes`; copy one file to all": (
-            answer.settings != cluster.settings
-        ),
-        f"it serves lane {answer.lane}; start it with --lane {lane}": answer.lane != lane,
-        "it is shutting down; start it again": answer.draining,
-        "its certificate expires within a month; make a new one with `mpctensor keygen`": (
-            days_left(cluster.parties[role].certificate) < _RENEWAL_DAYS
-        ),
-    }
-    return [*(problem for problem, found in checks.items() if found), *answer.problems]
-
-
-def status(config: Config) -> None:
-    """Check every link, certificate and version, and say how to fix what is wrong."""
-    first, credentials = files.load_client(config)
-    places = [(files.load_client(config, lane)[0], lane, role) for lane in range(first.lanes) for role in range(3)]
-    with ThreadPoolExecutor(12) as pool:
-        answers = list(pool.map(lambda place: ask_health(place[0], place[2], credentials, check_links=True), places))
-    healthy = days_left(credentials.certificate) >= _RENEWAL_DAYS
-    if not healthy:
-        say("This client's certificate expires within a month, or has; make a new one with `mpctensor keygen`.")
-    if first.name_of(credentials.certificate) is None:
-        healthy = False
-        say(f"PROBLEM: {files.NOT_LISTED}")
-    for (cluster, lane, role), answer in zip(places, answers, strict=True):
-        problems = _findings(cluster, lane, role, answer)
-        say(
-            "\n  ".join(
-                [f"{PARTIES[role]} at {cluster.parties[role].address}: {'PROBLEM' if problems else 'ok'}", *problems]
-            )
-        )
-        healthy &= not problems
-    raise typer.Exit(0 if healthy else 1)

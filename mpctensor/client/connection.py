@@ -5,6 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,26 +13,36 @@ from typing import Any, NamedTuple
 from mpctensor.client import profile
 from mpctensor.client.constants import Constants
 from mpctensor.client.draft import Draft, raw_values
-from mpctensor.client.line import Attachment, Line, error_of
+from mpctensor.client.remote import Remote
 from mpctensor.client.session import Session
-from mpctensor.errors import AccessError, RangeError
+from mpctensor.errors import AccessError, PartyError, RangeError
 from mpctensor.fixed import boundary
 from mpctensor.graph.kinds import Kind
 from mpctensor.graph.node import Node, in_order, to_keep
 from mpctensor.graph.primitives import Type
 from mpctensor.graph.special import Array
 from mpctensor.ring.prg import KEY_BYTES, Stream
-from mpctensor.transport import wire_pb2
+from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import NOT_LISTED, load_client
-from mpctensor.transport.copies import path_of
+from mpctensor.transport.copies import Copies, Place
 from mpctensor.transport.rpc import grpc
-from mpctensor.transport.streams import Reader, delimited
+from mpctensor.transport.streams import delimited
 
 Inputs = Sequence[tuple[Array, Kind]]
 _OVERFLOW = (
     "a value behind this result left its dtype's range (1e6 for float32, 1e18 for float64). "
     "Use float64 or scale the data down; mt.compare(fn, *arrays) finds the op."
 )
+_DROPPED = (
+    f"this client lost its connection, or was paused or offline for more than {rpc.PATIENCE_MINUTES} minutes, so its "
+    "tensors from before then are gone. Stored data is safe, and new tensors work."
+)
+_IN_DOUBT = "The write may or may not have taken effect; when all three parties are up, check, or repeat it."
+_IDLE_SECONDS = 0.5
+
+
+def _writes(request: wire_pb2.Request) -> bool:
+    return request.WhichOneof("kind") in ("store", "publish", "delete", "approve") or bool(request.run_job.job.writes)
 
 
 class Answer(NamedTuple):
@@ -41,63 +52,75 @@ class Answer(NamedTuple):
 
 class Connection(Session):
     def __init__(self, config_path: str | os.PathLike[str], lane: int = 0) -> None:
-        self._cluster, self._credentials = load_client(Path(config_path), lane)
-        self.lanes, self.clients = self._cluster.lanes, list(self._cluster.clients)
-        self.identity = self._credentials.certificate, self._cluster.parties[0].address
-        self._id = os.urandom(16)
-        self._lock = threading.RLock()
-        self._next_handle = 1
+        self.remote = Remote(partial(load_client, Path(config_path).absolute(), lane), os.urandom(16))
+        cluster, credentials = self.remote.cluster, self.remote.credentials
+        self.lanes, self.clients = cluster.lanes, list(cluster.clients)
+        self.identity = credentials.certificate, cluster.parties[0].address
+        self._name = cluster.name_of(credentials.certificate)
+        self._lock, self._closing = threading.RLock(), threading.Event()
+        self._next_handle = self._first_valid_handle = 1
         self._released: deque[int] = deque()
-        self._attachments: dict[int, Attachment] = {}
-        self._line: Line | None = None
         self._constants = Constants(self._released.extend)
+        self.remote.on_dropped = self._forget_tensors
         try:
-            self._open_line()
+            self.remote.line()
         except BaseException:
-            self._disconnect()
+            self.remote.close()
             raise
+        threading.Thread(target=self._release_when_idle, daemon=True).start()
         super().__init__()
 
     @property
     def name(self) -> str:
         """This client's name in the cluster file."""
-        name = self._cluster.name_of(self._credentials.certificate)
-        if name is None:
+        if self._name is None:
             raise AccessError(NOT_LISTED)
-        return name
+        return self._name
 
-    def _open_line(self) -> Line:
-        """The current line, or a new one. A party that has restarted is attached to again."""
-        if self._line is None or not self._line.alive:
-            self._constants.clear()
-            gone = [role for role in range(3) if role not in self._attachments or not self._attachments[role].alive]
-            for role in gone:
-                if role in self._attachments:
-                    self._attachments[role].close()
-                self._attachments[role] = Attachment(self._cluster, role, self._credentials, self._id)
-            for role in gone:
-                self._attachments[role].confirm()
-            self._line = Line(self._cluster, [self._attachments[role] for role in range(3)], self._id)
-        return self._line
-
-    def _disconnect(self) -> None:
-        self._constants.clear()
-        if self._line is not None:
-            self._line.close()
-        for attachment in self._attachments.values():
-            attachment.close()
+    def check_open(self) -> None:
+        super().check_open()
+        rpc.check_process()
 
     def close(self) -> None:
         """End the session. The parties drop its tensors."""
         super().close()
-        self._disconnect()
+        self._closing.set()
+        self._constants.clear()
+        self.remote.close()
+
+    def _line(self) -> None:
+        if not self.remote.is_ready:
+            # A party may have restarted.
+            self._constants.clear()
+        self.remote.line()
+
+    def _forget_tensors(self) -> None:
+        self._first_valid_handle = self._next_handle
+
+    def _take_released(self) -> list[int]:
+        return [self._released.popleft() for _ in range(len(self._released))]
+
+    def _release_when_idle(self) -> None:
+        """Releases go with the next request. If none comes, other clients should not have to wait for the memory."""
+        while not self._closing.wait(_IDLE_SECONDS):
+            if self._released and self._lock.acquire(blocking=False):
+                try:
+                    handles, channels = self._take_released(), list(self.remote.channels.values())
+                finally:
+                    self._lock.release()
+                request = wire_pb2.Unhold(session=self.remote.session, handles=handles)
+                try:
+                    for channel in channels:
+                        list(rpc.call(channel, "Release", request))
+                except (grpc.RpcError, ValueError):
+                    self._released.extend(handles)
 
     def release(self, handle: int) -> None:
         self._released.append(handle)
 
     def mark(self, digest: str) -> bytes:
         """A value that only this client can make of a job's digest, and that tells nothing of its key."""
-        return hmac.digest(self._credentials.key, f"author of {digest}".encode(), "sha256")
+        return hmac.digest(self.remote.credentials.key, f"author of {digest}".encode(), "sha256")
 
     def _run(self, keep: Sequence[Node], reveal: Sequence[Node]) -> list[Array]:
         with self._lock:
@@ -127,7 +150,9 @@ class Connection(Session):
         self, request: wire_pb2.Request, graph: wire_pb2.Graph, draft: Draft, keep: list[Node], reveal: Sequence[Node]
     ) -> list[Array]:
         self.check_open()
-        self._open_line()
+        self._line()
+        if min(draft.values("held"), default=self._first_valid_handle) < self._first_valid_handle:
+            raise ConnectionError(_DROPPED)
         graph.program, publics = draft.program, []
         graph.held.extend(draft.values("held"))
         for node in draft.leaves("public"):
@@ -165,12 +190,16 @@ class Connection(Session):
         """Send a request, and rebuild its outputs, which have these types."""
         with self._lock:
             self.check_open()
-            request.release.extend([self._released.popleft() for _ in range(len(self._released))])
+            # Before anything is sent, so that a failure here leaves no write in doubt.
+            self._line()
+            request.release.extend(self._take_released())
             request.profile = bool(profile.active.get())
             try:
                 results, outputs = self._exchange(request, publics, inputs, types)
-            except BaseException:
+            except BaseException as error:
                 self._released.extend(request.release)
+                if isinstance(error, PartyError) and error.is_absent and _writes(request):
+                    raise PartyError(error.party, f"{error.problem}. {_IN_DOUBT}") from None
                 raise
         for active in profile.active.get():
             active.add(results, labels)
@@ -181,8 +210,8 @@ class Connection(Session):
     def _exchange(
         self, request: wire_pb2.Request, publics: Sequence[Any], inputs: Inputs, types: Sequence[Type]
     ) -> tuple[list[wire_pb2.Result], list[Array]]:
-        line, header = self._open_line(), delimited(request)
-        try:
+        with self.remote.exchange() as line:
+            header = delimited(request)
             for role, secrets in enumerate(_shared_inputs(inputs)):
                 line.send(role, chain([header], publics, secrets))
             results = [reader.read_message(wire_pb2.Result) for reader in line.readers]
@@ -191,26 +220,13 @@ class Connection(Session):
                 boundary.rebuild_output(type, boundary.Format(output.bits, output.scale, output.tag), *reads)
                 for type, output in zip(types, results[1].outputs, strict=True)
             ]
-        except (grpc.RpcError, EOFError):
-            raise line.failure() from None
-        except BaseException:
-            line.close()
-            raise
 
-    def catalog(self, key: wire_pb2.Key) -> dict[str, list[list[wire_pb2.Copy]]]:
-        """For each `owner/name` that matches the key, each party's copies."""
+    def catalog(self, key: wire_pb2.Key) -> dict[Place, Copies]:
+        """Each party's copies of the entries that match the key."""
         with self._lock:
             self.check_open()
-            self._open_line()
-            found: dict[str, list[list[wire_pb2.Copy]]] = {}
-            calls = [self._attachments[role].call("Catalog", key) for role in range(3)]
-            for role, call in enumerate(calls):
-                try:
-                    for listing in Reader(call).messages(wire_pb2.Listing):
-                        found.setdefault(path_of(listing.copies[0].entry.key), [[], [], []])[role] += listing.copies
-                except grpc.RpcError:
-                    raise error_of(role, call, self._cluster) from None
-            return found
+            self._line()
+            return self.remote.listings("Catalog", key, key, key)
 
 
 def _shared_inputs(inputs: Inputs) -> list[Iterator[Any]]:

@@ -1,18 +1,15 @@
-"""A client's calls to the three parties, and working out which party is to blame when they fail."""
+"""One call to each party, and working out which party is to blame when they fail."""
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import Any
 
-from google.protobuf.message import Message
-
-from mpctensor.display import printable
-from mpctensor.errors import AccessError, PartyError
+from mpctensor.errors import PartyError
 from mpctensor.transport import rpc, wire_pb2
-from mpctensor.transport.cluster import Cluster, Credentials
-from mpctensor.transport.diagnosis import diagnose
+from mpctensor.transport.cluster import Cluster
+from mpctensor.transport.diagnosis import blamed, error_of
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited, frames
 
@@ -20,59 +17,18 @@ from mpctensor.transport.streams import Reader, delimited, frames
 _GRACE_SECONDS = 2
 
 
-def _blamed(call: Any) -> int:
-    return int(dict(call.trailing_metadata())[rpc.BLAMED])
-
-
-def error_of(role: int, call: Any, cluster: Cluster) -> Exception:
-    code, details = call.code(), printable(call.details())
-    if code == grpc.StatusCode.PERMISSION_DENIED:
-        return AccessError(f"party{role} refused: {details}")
-    if code == grpc.StatusCode.FAILED_PRECONDITION:
-        return PartyError(_blamed(call), details)
-    if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.INTERNAL):
-        return PartyError(role, f"refused the job: {details}")
-    return PartyError(role, f"at {cluster.parties[role].address} is down or frozen ({details})")
-
-
-class Attachment:
-    """Keeps a session open at one party."""
-
-    def __init__(self, cluster: Cluster, role: int, credentials: Credentials, session: bytes) -> None:
-        self._cluster, self._role = cluster, role
-        self.channel = rpc.open_channel(cluster, role, credentials)
-        self._call = self.call("Attach", wire_pb2.Attach(version=rpc.VERSION, session=session))
-
-    def call(self, method: str, request: Message) -> Any:
-        return self.channel.stream_stream(rpc.method(method))(iter([request.SerializeToString()]))
-
-    def confirm(self) -> None:
-        try:
-            next(self._call)
-        except grpc.RpcError:
-            if self._call.code() == grpc.StatusCode.UNAVAILABLE:
-                raise diagnose(self._cluster, self._role) from None
-            raise error_of(self._role, self._call, self._cluster) from None
-
-    @property
-    def alive(self) -> bool:
-        return not self._call.done()
-
-    def close(self) -> None:
-        self.channel.close()
-
-
 class Line:
-    """One `Run` call to each party. It carries jobs until one fails."""
+    """It carries requests until one fails."""
 
-    def __init__(self, cluster: Cluster, attachments: list[Attachment], session: bytes) -> None:
+    def __init__(self, cluster: Cluster, channels: Sequence[Any], method: str, session: bytes) -> None:
         self._cluster = cluster
-        self._queues: list[SimpleQueue[Iterable[Any] | None]] = [SimpleQueue() for _ in attachments]
+        self._queues: list[SimpleQueue[Iterable[Any] | None]] = [SimpleQueue() for _ in channels]
         self._failed: list[int] = []
+        self._silent: int | None = None
         self._settled = threading.Event()
         self._calls = [
-            attachment.channel.stream_stream(rpc.method("Run"))(_requests(queue))
-            for attachment, queue in zip(attachments, self._queues, strict=True)
+            channel.stream_stream(rpc.method(method))(_requests(queue))
+            for channel, queue in zip(channels, self._queues, strict=True)
         ]
         self.readers = [Reader(call) for call in self._calls]
         opening = delimited(wire_pb2.Open(session=session, line=os.urandom(16)))
@@ -82,30 +38,44 @@ class Line:
 
     @property
     def alive(self) -> bool:
-        return not any(call.done() for call in self._calls)
+        return self._silent is None and not any(call.done() for call in self._calls)
 
     def send(self, role: int, pieces: Iterable[Any]) -> None:
         """Queue byte buffers. They are produced as the party takes them, on gRPC's thread."""
         self._queues[role].put(pieces)
 
+    def _close_soon(self, seconds: float) -> None:
+        """On another thread, as gRPC's own must not wait for a call."""
+
+        def close() -> None:
+            self._settled.wait(seconds)
+            self.close()
+
+        threading.Thread(target=close, daemon=True).start()
+
     def _ended(self, role: int) -> None:
-        if self._settled.is_set():
-            return
-        self._failed.append(role)
-        secondary = self._calls[role].code() == grpc.StatusCode.ABORTED and len(self._failed) < 3
-        timer = threading.Timer(_GRACE_SECONDS if secondary else 0, self.close)
-        timer.daemon = True
-        timer.start()
+        if not self._settled.is_set():
+            self._failed.append(role)
+            secondary = self._calls[role].code() == grpc.StatusCode.ABORTED and len(self._failed) < 3
+            self._close_soon(_GRACE_SECONDS * secondary)
+
+    def lose(self, role: int) -> None:
+        """A party has stopped answering pings."""
+        if not self._settled.is_set():
+            self._silent = role
+            self._close_soon(0)
 
     def failure(self) -> Exception:
-        """The cause of the line's failure: a party's own error, or else the peer that the others lost."""
+        """The cause of the line's failure: a party's own error, or else the one that the others lost."""
         self._settled.wait(2 * _GRACE_SECONDS)
         lost = {}
         for role in list(self._failed):
             call = self._calls[role]
             if call.code() != grpc.StatusCode.ABORTED:
                 return error_of(role, call, self._cluster)
-            lost[role] = _blamed(call)
+            lost[role] = blamed(call)
+        if self._silent is not None:
+            return PartyError(self._silent, f"at {self._cluster.parties[self._silent].address} is down or frozen")
         witness = next((role for role, peer in lost.items() if peer not in lost), next(iter(lost), None))
         if witness is None:
             return RuntimeError("the connection was closed during the job")

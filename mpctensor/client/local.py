@@ -9,8 +9,10 @@ import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
+from mpctensor import machine
 from mpctensor.client.connection import Connection
 from mpctensor.errors import PartyError
+from mpctensor.transport import rpc
 from mpctensor.transport.setup import create_trial, write_cluster
 
 DEFAULT_CLIENT = "client"
@@ -38,6 +40,7 @@ class LocalParties:
     """The processes and their throwaway keys. Both go when this is stopped, or when this process dies."""
 
     def __init__(self, clients: Sequence[str], distant: bool = False) -> None:
+        rpc.check_process()
         self.folder = Path(tempfile.mkdtemp(prefix="mpctensor-"))
         self.processes: list[subprocess.Popen[bytes]] = []
         self.stop = weakref.finalize(self, _stop, self.processes, self.folder, os.getpid())
@@ -55,7 +58,7 @@ class LocalParties:
         command, environment = party_command(
             self.folder / "cluster.toml", role, key, self.folder / f"state{role}", "--parent", os.getpid()
         )
-        environment.setdefault("MPCTENSOR_THREADS", str(-(-(os.cpu_count() or 1) // 3)))
+        environment.setdefault("MPCTENSOR_THREADS", str(-(-machine.cores() // 3)))
         # In a session of its own, a party does not get the terminal's Ctrl-C.
         return subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True

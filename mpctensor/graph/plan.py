@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from mpctensor.graph.kinds import KINDS, ORDER
@@ -31,8 +32,12 @@ class Plan:
     types: list[Type]
     consumers: list[list[int]]
 
-    def leaves(self, op: str) -> list[int]:
-        return [position for position, instruction in enumerate(self.instructions) if instruction.op == op]
+    @cached_property
+    def _leaves(self) -> dict[str, tuple[int, ...]]:
+        return {op: tuple(i for i, step in enumerate(self.instructions) if step.op == op) for op in LEAVES}
+
+    def leaves(self, op: str) -> tuple[int, ...]:
+        return self._leaves[op]
 
 
 def flatten(order: Iterable[Node]) -> tuple[list[Instruction], list[Node], dict[Node, int]]:

@@ -7,7 +7,7 @@ from mpctensor.client.connection import Connection
 from mpctensor.client.session import Session, current
 from mpctensor.errors import AccessError
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.copies import Copies, disagreement, path_of, standing
+from mpctensor.transport.copies import Copies, disagreement, key_at, path_of, place_of, settled, standing
 from mpctensor.transport.identity import check_name
 
 
@@ -53,13 +53,10 @@ def _is_only_a_leftover(client: str, copies: Copies) -> bool:
 
 
 def copies_of(session: Connection, key: wire_pb2.Key) -> Copies:
-    """The parties answer at different moments, so a disagreement counts only when it is seen twice."""
-    before = None
-    while True:
-        copies = session.catalog(key).get(path_of(key), [[], [], []])
-        if copies == before or disagreement(copies) is None:
-            return copies
-        before = copies
+    def look() -> Copies:
+        return session.catalog(key).get(place_of(key), [[], [], []])
+
+    return settled(look, look(), disagreement)
 
 
 def _refusal(copies: Copies, entry: wire_pb2.Entry) -> str:
@@ -81,9 +78,8 @@ def find(session: Connection, key: wire_pb2.Key) -> wire_pb2.Entry:
 def listing(session: Connection, section: "wire_pb2.Section") -> list[tuple[wire_pb2.Entry, str]]:
     """The entries that this client owns, is a user of, or has data in, each with why it cannot be used, if so."""
     found = []
-    for _, seen in sorted(session.catalog(wire_pb2.Key(section=section)).items()):
-        key = next(copy.entry.key for own in seen for copy in own)
-        copies = copies_of(session, key) if disagreement(seen) else seen
+    for place, seen in sorted(session.catalog(wire_pb2.Key(section=section)).items()):
+        copies = copies_of(session, key_at(place)) if disagreement(seen) else seen
         entry = standing(copies)
         if entry is None or entry.deleted or _is_only_a_leftover(session.name, copies):
             continue
@@ -97,5 +93,5 @@ def exists(session: Connection, key: wire_pb2.Key) -> bool:
     return entry is not None and not entry.deleted
 
 
-def delete(session: Connection, path: str, is_model: bool) -> None:
-    session.submit(wire_pb2.Request(delete=wire_pb2.Delete(name=own_name(session, path), is_model=is_model)))
+def delete(session: Connection, section: "wire_pb2.Section", path: str) -> None:
+    session.submit(wire_pb2.Request(delete=wire_pb2.Delete(section=section, name=own_name(session, path))))

@@ -41,18 +41,18 @@ class Review:
         return next((e for e in versions if e.version == source.version and source.index < len(e.tensors)), None)
 
     def _provenance(self, entry: wire_pb2.Entry, owners: list[str]) -> str:
-        is_mine = entry.key.owner == self._me
-        if owners == [entry.key.owner] and (entry.consented or not is_mine):
+        is_mine, sources = entry.key.owner == self._me, [s for s in entry.sources if s.entry.owner in owners]
+        if owners == [entry.key.owner] and not (is_mine and (sources or entry.origin)):
             return ""
         text = f", derived from the data of {_listed(owners)}"
-        if named := [path_of(s.entry) for s in entry.sources if s.entry.name and s.entry.owner in owners]:
+        if named := [path_of(source.entry) for source in sources if source.entry.name]:
             text += f" ({', '.join(named)})"
         if self._me not in owners:
             return f"{text} and none of yours"
         if entry.origin in self._approved:
             return f"{text} by job {entry.origin[:12]}, which you approved"
-        if is_mine and entry.consented:
-            return f"{text}, which you stored yourself"
+        if is_mine and entry.consented and not any(source.entry.owner == self._me for source in sources):
+            return f"{text} by your own steps"
         return f"{text} BY STEPS THAT YOU HAVE NOT APPROVED: it could be a plain copy of that data"
 
     def _input(self, source: wire_pb2.Stored) -> str:
@@ -62,7 +62,13 @@ class Review:
         if entry is None:
             return f"{path}, which you cannot see: either it holds none of your data, or the job cannot run"
         tensor = entry.tensors[source.index]
-        text = f"{path}, of shape {tuple(tensor.shape)}" + f" with columns {list(entry.columns)}" * bool(entry.columns)
+        part = next((value.name for value in entry.values if source.index in value.positions), "")
+        text = (
+            path
+            + f"[{part!r}]" * bool(part)
+            + f", of shape {tuple(tensor.shape)}"
+            + f" with columns {list(entry.columns)}" * bool(entry.columns)
+        )
         return text + self._provenance(entry, list(tensor.owners))
 
     def _sources(self, positions: Iterable[int]) -> list[wire_pb2.Stored]:
@@ -78,7 +84,12 @@ class Review:
         """The users of each piece of this client's data in the entry."""
         if entry.key.owner == self._me:
             yield set(entry.users)
-        yield from (set(source.users) for source in entry.sources if source.entry.owner == self._me)
+        for source in entry.sources:
+            if source.entry.owner == self._me:
+                yield set(source.users)
+                yield from (
+                    {*now.users, *source.granted} for now in (self._versions(source.entry) if source.entry.name else ())
+                )
 
     def _write(self, write: wire_pb2.Write) -> Iterator[str]:
         target = write.target

@@ -11,6 +11,7 @@ import numpy as np
 
 from mpctensor.client.connection import Connection
 from mpctensor.client.draft import Draft
+from mpctensor.errors import AccessError
 from mpctensor.graph.node import Node, in_order
 from mpctensor.graph.primitives import Shape, Type
 from mpctensor.graph.special import Array
@@ -19,12 +20,14 @@ from mpctensor.owners import catalog
 from mpctensor.owners.recording import Recording, leaf, result_parts, run_recorded
 from mpctensor.tensor import RttTensor
 from mpctensor.transport import wire_pb2
+from mpctensor.transport.copies import path_of
 from mpctensor.transport.streams import load_plan
 
 if TYPE_CHECKING:
     from mpctensor.onnx.model import Model
 
 _DEFAULT_BATCHES = (1, 16)
+_MAX_RESTARTS = 30
 
 
 def _input_shapes(model: "Model", sizes: Mapping[str, Sequence[int]]) -> list[dict[str, Shape]]:
@@ -117,9 +120,31 @@ def run_model(
     """Run the model `"owner/name"` on secret inputs. Large inputs go in batches, spread over the `lanes`."""
     sessions = list(lanes) or [catalog.connection()]
     model = catalog.name_of(name, sessions[0].name)
-    entries = [catalog.find(session, catalog.key_of(wire_pb2.MODELS, model)) for session in sessions]
+
+    def find() -> list[wire_pb2.Entry]:
+        return [catalog.find(session, catalog.key_of(wire_pb2.MODELS, model)) for session in sessions]
+
+    entries = find()
+    for _ in range(_MAX_RESTARTS):
+        try:
+            return _run_version(sessions, entries, inputs, progress)
+        except AccessError:
+            # If the owner has published it again, start over, so that all rows meet the same weights.
+            before, entries = entries, find()
+            if [entry.version for entry in entries] == [entry.version for entry in before]:
+                raise
+    return _run_version(sessions, entries, inputs, progress)
+
+
+def _run_version(
+    sessions: Sequence[Connection],
+    entries: Sequence[wire_pb2.Entry],
+    inputs: Mapping[str, Any],
+    progress: Callable[[Any], Iterable[Any]],
+) -> dict[str, Array]:
+    model = wire_pb2.Name(owner=entries[0].key.owner, name=entries[0].key.name)
     if any(entry.variants != entries[0].variants for entry in entries):
-        raise ValueError(f"the lanes hold different models named {name}; publish it again")
+        raise ValueError(f"the lanes hold different models named {path_of(model)}; publish it again")
     free: SimpleQueue[int] = SimpleQueue()
     for lane in range(len(sessions)):
         free.put(lane)

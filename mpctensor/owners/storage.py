@@ -99,4 +99,4 @@ def delete(name: str) -> None:
     if not current().is_secure:
         del _plaintext_entries[_plaintext_name(name)]
         return
-    catalog.delete(catalog.connection(), name, is_model=False)
+    catalog.delete(catalog.connection(), wire_pb2.TENSORS, name)

@@ -2,23 +2,27 @@
 
 import fcntl
 import hashlib
-import os
 import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from mpctensor.transport.identity import canonical, check_name, is_key_of
+from mpctensor import machine
+from mpctensor.transport.identity import certificates_in, check_name, is_key_of, subject_of
 
 PARTIES = ("party0", "party1", "party2")
+_ANY_LOCAL_PORT = "127.0.0.1:0"
+_MAX_LANES = 1000
 NOT_LISTED = "this client's certificate is not in its copy of the cluster file; run `mpctensor client add` there too"
 
 
 @dataclass(frozen=True)
 class Member:
     certificate: bytes
+    """A party's may be several in a row, while it is being renewed."""
     file: Path
     address: str = ""
     listen: str = ""
@@ -36,7 +40,7 @@ class History:
 
 @dataclass(frozen=True)
 class Limits:
-    memory_gb: float = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    memory_gb: float = field(default_factory=lambda: machine.memory_bytes() / 1e9)
     """For held tensors and running jobs together."""
     stored_gb: float = 100
     """For each owner."""
@@ -61,11 +65,11 @@ class Cluster:
     @property
     def settings(self) -> bytes:
         """A digest of what must be the same in every organisation's copy of the file."""
-        return hashlib.sha256(repr(([p.certificate for p in self.parties], self.distant, self.lanes)).encode()).digest()
+        return hashlib.sha256(repr((self.distant, self.lanes)).encode()).digest()
 
     def name_of(self, certificate: bytes) -> str | None:
         members = {**self.clients, **dict(zip(PARTIES, self.parties, strict=True))}
-        return next((name for name, member in members.items() if member.certificate == certificate), None)
+        return next((name for name, member in members.items() if certificate in member.certificate), None)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Credentials:
         return "Credentials(...)"
 
 
-def stamp_of(path: Path) -> object:
+def file_stamp(path: Path) -> object:
     """Something that changes whenever the file does."""
     try:
         status = path.stat()
@@ -110,18 +114,43 @@ def _fields(table: Any, where: str, required: dict[str, Any], optional: dict[str
     for key, value in table.items():
         if key not in known:
             raise ValueError(f"{where} has an unknown setting {key!r}; it takes {', '.join(known)}")
-        if not isinstance(value, known[key]):
+        if not isinstance(value, known[key]) or (isinstance(value, bool) and known[key] is not bool):
             raise ValueError(f"{where}: {key} must be of type {getattr(known[key], '__name__', known[key])}")
     if missing := [key for key in required if key not in table]:
         raise ValueError(f"{where} lacks {', '.join(missing)}")
     return table
 
 
-def read_certificate(path: Path) -> bytes:
+def read_certificate(path: Path, several: bool = False) -> bytes:
     try:
-        return canonical(_read(path, "keygen"))
+        return b"".join(certificates_in(_read(path, "keygen"))[: None if several else 1])
     except ValueError:
         raise ValueError(f"{path} is not a PEM certificate") from None
+
+
+def _address(text: str, lane: int, where: str) -> str:
+    address = text.replace("{lane}", str(lane))
+    if not (match := re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\]):([0-9]{1,20})", address)):
+        raise ValueError(f"{where}: an address must be HOST:PORT, not {text!r}")
+    # Port 0 is how `mt.local` lets the system choose.
+    if not 0 < int(match[2]) < 1 << 16 and address != _ANY_LOCAL_PORT:
+        raise ValueError(f"{where}: the port of {address} must be from 1 to 65535")
+    return f"{match[1].lower()}:{int(match[2])}"
+
+
+def _check_distinct(path: Path, what: str, values: Iterable[tuple[str, object]]) -> None:
+    first: dict[object, str] = {}
+    for name, value in values:
+        if first.setdefault(value, name) != name:
+            raise ValueError(f"in {path}, {first[value]} and {name} have the same {what}")
+
+
+def _limits(table: dict[str, Any], path: Path) -> Limits:
+    _fields(table, f"[limits] in {path}", {}, {"memory_gb": int | float, "stored_gb": int | float, "jobs": int})
+    for name, value in table.items():
+        if not value > 0:
+            raise ValueError(f"[limits] in {path}: {name} must be above zero, not {value}")
+    return Limits(**table)
 
 
 def _history(table: dict[str, Any], path: Path) -> dict[str, History]:
@@ -135,50 +164,57 @@ def _history(table: dict[str, Any], path: Path) -> dict[str, History]:
 
 def load_cluster(path: Path, lane: int = 0, content: bytes | None = None) -> Cluster:
     """With `content`, the cluster that the file would describe if it held that."""
-    stamps = {path: stamp_of(path)}
+    stamps = {path: file_stamp(path)}
 
     def member(file: str, *addresses: str) -> Member:
-        stamps[path.parent / file] = stamp_of(path.parent / file)
-        return Member(read_certificate(path.parent / file), path.parent / file, *addresses)
+        stamps[path.parent / file] = file_stamp(path.parent / file)
+        return Member(read_certificate(path.parent / file, bool(addresses)), path.parent / file, *addresses)
 
     optional = {"clients": dict, "distant": bool, "lanes": int, "limits": dict, "history": dict}
     table = _table(_read(path, "assemble") if content is None else content, path)
     _fields(table, str(path), dict.fromkeys(PARTIES, dict), optional)
-    lanes, parties = table.get("lanes", 1), []
+    lanes, parties, addresses = table.get("lanes", 1), [], []
+    if not 0 < lanes <= _MAX_LANES:
+        raise ValueError(f"in {path}, lanes must be from 1 to {_MAX_LANES}")
     if not 0 <= lane < lanes:
         raise ValueError(f"{path} has {lanes} lanes, so there is no lane {lane}")
     for name in PARTIES:
-        entry = _fields(table[name], f"[{name}] in {path}", {"address": str, "certificate": str}, {"listen": str})
-        addresses = entry["address"], entry.get("listen", entry["address"])
-        if not all(re.fullmatch(r"([\w.{}-]+|\[[\da-fA-F:]+\]):[\d{}a-z]+", address) for address in addresses):
-            raise ValueError(f"[{name}] in {path}: an address must be HOST:PORT")
+        where = f"[{name}] in {path}"
+        entry = _fields(table[name], where, {"address": str, "certificate": str}, {"listen": str})
         if lanes > 1 and "{lane}" not in entry["address"]:
-            raise ValueError(f"[{name}] in {path}: with several lanes, the address must contain {{lane}}")
-        parties.append(member(entry["certificate"], *(address.replace("{lane}", str(lane)) for address in addresses)))
-    kinds = {"memory_gb": int | float, "stored_gb": int | float, "jobs": int}
-    limits = Limits(**_fields(table.get("limits", {}), f"[limits] in {path}", {}, kinds))
+            raise ValueError(f"{where}: with several lanes, the address must contain {{lane}}")
+        own = [_address(entry["address"], each, where) for each in range(lanes)]
+        addresses += [(name, address) for address in own if address != _ANY_LOCAL_PORT]
+        parties.append(member(entry["certificate"], own[lane], _address(entry.get("listen", own[lane]), lane, where)))
+    _check_distinct(path, "address", addresses)
     listed = table.get("clients", {})
     _fields(listed, f"[clients] in {path}", {}, dict.fromkeys(listed, str))
+    if taken := listed.keys() & set(PARTIES):
+        raise ValueError(f"in {path}, a client cannot be named {min(taken)}")
     clients = {check_name(name, "client"): member(listed[name]) for name in listed}
-    members = [*parties, *clients.values()]
-    if len({each.certificate for each in members}) < len(members) or clients.keys() & set(PARTIES):
-        raise ValueError(f"in {path}, every party and client needs a name and a certificate of its own")
-    return Cluster(
-        tuple(parties),
-        clients,
-        table.get("distant", False),
-        lanes,
-        limits,
-        _history(table.get("history", {}), path),
-        stamps,
+    members = [*zip(PARTIES, parties, strict=True), *clients.items()]
+    certificates = [(name, each) for name, owner in members for each in certificates_in(owner.certificate)]
+    _check_distinct(path, "certificate", certificates)
+    _check_distinct(
+        path,
+        "subject name in their certificates, which TLS cannot tell apart; one needs a new one from `mpctensor keygen`",
+        [(name, subject_of(each)) for name, each in certificates],
     )
+    limits, history = _limits(table.get("limits", {}), path), _history(table.get("history", {}), path)
+    return Cluster(tuple(parties), clients, table.get("distant", False), lanes, limits, history, stamps)
 
 
-def load_credentials(key_file: Path, certificate: bytes) -> Credentials:
+def load_credentials(key_file: Path, certificates: bytes) -> Credentials:
     key = _read(key_file, "keygen")
-    if not is_key_of(key, certificate):
-        raise ValueError(f"{key_file} is not the private key of the certificate that goes with it")
-    return Credentials(key, certificate)
+    for certificate in certificates_in(certificates):
+        if is_key_of(key, certificate):
+            return Credentials(key, certificate)
+    raise ValueError(f"{key_file} is not the private key of the certificate that goes with it")
+
+
+def load_party(path: Path, role: int, key_file: Path, lane: int = 0) -> tuple[Cluster, Credentials]:
+    cluster = load_cluster(path, lane)
+    return cluster, load_credentials(key_file, cluster.parties[role].certificate)
 
 
 def load_client(path: Path, lane: int = 0) -> tuple[Cluster, Credentials]:

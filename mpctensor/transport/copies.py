@@ -4,17 +4,33 @@ Clients and parties apply this one rule. A write takes effect once all three par
 deletion once any has.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from mpctensor.errors import PartyError
 from mpctensor.transport import wire_pb2
 
-Copies = Sequence[Sequence[wire_pb2.Copy]]
+Copies = list[list[wire_pb2.Copy]]
 """By party."""
+Place = tuple["wire_pb2.Section", str, str]
+"""A key that can be sorted and hashed."""
+_KINDS = {wire_pb2.MODELS: "the model ", wire_pb2.APPROVALS: "the approval ", wire_pb2.OUTCOMES: "the outcome of "}
+
+
+def place_of(key: wire_pb2.Key) -> Place:
+    return key.section, key.owner, key.name
+
+
+def key_at(place: Place) -> wire_pb2.Key:
+    return wire_pb2.Key(section=place[0], owner=place[1], name=place[2])
 
 
 def path_of(key: wire_pb2.Key | wire_pb2.Name) -> str:
     return f"{key.owner}/{key.name}"
+
+
+def label_of(key: wire_pb2.Key) -> str:
+    is_digest = key.section in (wire_pb2.APPROVALS, wire_pb2.OUTCOMES)
+    return _KINDS.get(key.section, "") + (f"{key.owner}/{key.name[:12]}" if is_digest else path_of(key))
 
 
 def standing(copies: Copies) -> wire_pb2.Entry | None:
@@ -34,9 +50,26 @@ def lacking(copies: Copies, entry: wire_pb2.Entry) -> list[int]:
     ]
 
 
+def behind(copies: Copies) -> list[int]:
+    """The parties that lack the write that stands, or have missed a deletion."""
+    if (entry := standing(copies)) is None:
+        return []
+    if not entry.deleted:
+        return lacking(copies, entry)
+    older = [[copy for copy in own if copy.entry.edition <= entry.edition] for own in copies]
+    return [role for role, own in enumerate(older) if any(not copy.entry.deleted for copy in own)]
+
+
+def settled(look: Callable[[], Copies], copies: Copies, is_amiss: Callable[[Copies], object]) -> Copies:
+    """The parties answer at different moments, so what is amiss counts only when it is seen twice running."""
+    while is_amiss(copies) and (again := look()) != copies:
+        copies = again
+    return copies
+
+
 def damage(role: int, key: wire_pb2.Key) -> PartyError:
     return PartyError(
-        role, f"has damaged shares of {path_of(key)}; its operator can run `mpctensor repair party{role}`"
+        role, f"has damaged shares of {label_of(key)}; its operator can run `mpctensor repair party{role}`"
     )
 
 
@@ -45,7 +78,7 @@ def disagreement(copies: Copies) -> PartyError | None:
     entry = standing(copies)
     if entry is None or entry.deleted or not (roles := lacking(copies, entry)):
         return None
-    role, path = roles[0], path_of(entry.key)
+    role, path = roles[0], label_of(entry.key)
     if len(roles) > 1:
         other = f"and neither does party{roles[1]}" if len(roles) == 2 else "and neither do the others"
         return PartyError(

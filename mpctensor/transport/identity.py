@@ -24,10 +24,12 @@ def check_name(name: str, what: str) -> str:
     return name
 
 
-def create_identity(folder: Path, name: str) -> None:
+def create_identity(folder: Path, name: str, suffix: str = "") -> None:
     """Write `name.key`, readable by its owner alone, and `name.crt`. Never overwrites a key."""
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, check_name(name, "party or client"))])
+    # TLS finds a trusted certificate by its subject, so no two may have the same.
+    parts = {NameOID.COMMON_NAME: check_name(name, "party or client"), NameOID.SERIAL_NUMBER: os.urandom(8).hex()}
+    subject = x509.Name([x509.NameAttribute(*part) for part in parts.items()])
     now = datetime.datetime.now(datetime.UTC)
     certificate = (
         x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
@@ -38,14 +40,22 @@ def create_identity(folder: Path, name: str) -> None:
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM
-    with open(folder / f"{name}.key", "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    with open(folder / f"{name}{suffix}.key", "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
-    (folder / f"{name}.crt").write_bytes(certificate.public_bytes(pem))
+    (folder / f"{name}{suffix}.crt").write_bytes(certificate.public_bytes(pem))
 
 
 def canonical(pem: bytes) -> bytes:
     """One spelling of a certificate, whatever its line ends."""
     return x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.PEM)
+
+
+def certificates_in(pem: bytes) -> list[bytes]:
+    return [each.public_bytes(serialization.Encoding.PEM) for each in x509.load_pem_x509_certificates(pem)]
+
+
+def subject_of(certificate: bytes) -> str:
+    return x509.load_pem_x509_certificate(certificate).subject.rfc4514_string()
 
 
 def fingerprint(certificate: bytes) -> str:
@@ -60,6 +70,17 @@ def is_key_of(key: bytes, certificate: bytes) -> bool:
     return bool(public == x509.load_pem_x509_certificate(certificate).public_key())
 
 
-def days_left(certificate: bytes) -> int:
-    expiry = x509.load_pem_x509_certificate(certificate).not_valid_after_utc
-    return (expiry - datetime.datetime.now(datetime.UTC)).days
+def expiry(certificate: bytes) -> datetime.datetime:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
+
+
+def date_problem(certificate: bytes, days_ahead: int = 0) -> str:
+    """Why it is not valid now, or will not be in so many days."""
+    start, end = x509.load_pem_x509_certificate(certificate).not_valid_before_utc, expiry(certificate)
+    now = datetime.datetime.now(datetime.UTC)
+    if now < start:
+        return f"is not yet valid: it starts on {start:%Y-%m-%d at %H:%M} UTC; check the clocks of all hosts"
+    if now + datetime.timedelta(days=days_ahead) > end:
+        verb = "expired" if now > end else "expires"
+        return f"{verb} on {end:%Y-%m-%d}; its owner can make a new one with `mpctensor keygen NAME --renew`"
+    return ""

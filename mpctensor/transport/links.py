@@ -94,9 +94,9 @@ class Links:
         self._switchboard, self._name = switchboard, (client, line)
         self._outboxes = {peer: switchboard.outbox(client, line, peer, "writer") for peer in self.peers}
         self._guard, self._shielded, self._interrupted = Lock(), False, False
-        request = wire_pb2.Link(client=client, line=line).SerializeToString()
+        request = wire_pb2.Link(client=client, line=line)
         self._channels = [rpc.open_channel(cluster, peer, credentials) for peer in self.peers]
-        self._calls = [channel.unary_stream(rpc.method("Link"))(request) for channel in self._channels]
+        self._calls = [rpc.call(channel, "Link", request) for channel in self._channels]
         self._readers = {peer: Reader(self._pull(call)) for peer, call in zip(self.peers, self._calls, strict=True)}
         for outbox in self._outboxes.values():
             outbox.limited = role == 0
@@ -143,9 +143,13 @@ class Links:
         """Make the job's next send or receive fail. Any thread may call this."""
         with self._guard:
             self._interrupted = True
-            for peer, call in () if self._shielded else zip(self.peers, self._calls, strict=True):
-                self._switchboard.hang_up(*self._name, peer)
-                call.cancel()
+            for peer in () if self._shielded else self.peers:
+                self.cut(peer)
+
+    def cut(self, peer: int) -> None:
+        """Give up on a peer, even in the middle of a write."""
+        self._switchboard.hang_up(*self._name, peer)
+        self._calls[self.peers.index(peer)].cancel()
 
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:

@@ -1,13 +1,17 @@
 """The gRPC settings that both ends share."""
 
 import os
+from collections.abc import Callable
+from typing import Any
 
 # gRPC logs each failed handshake and fork to stderr. The errors that matter reach the caller.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 import grpc
+from google.protobuf.message import Message
 
+from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import PARTIES, Cluster, Credentials
 
 VERSION = 3
@@ -15,12 +19,10 @@ SERVICE = "mpctensor.Party"
 FRAME_BYTES = 1 << 20
 # The trailing metadata key under which a party names the one that is at fault.
 BLAMED = "blamed-party"
+# How long a connection that carries data or a session may be silent. Its pings queue behind that data.
+PATIENCE_MINUTES = 10
 
-# Pings are answered below Python, so a busy party never misses one, and a frozen one does within 15 s.
-OPTIONS = [
-    ("grpc.keepalive_time_ms", 4000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
+_OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
@@ -33,23 +35,63 @@ OPTIONS = [
     ("grpc.enable_retries", 0),
     ("grpc.enable_channelz", 0),
 ]
+_user: int | None = None
 
 
-def open_channel(cluster: Cluster, role: int, credentials: Credentials) -> grpc.Channel:
+def options(ping_every_ms: int = 30_000, answer_within_ms: int = PATIENCE_MINUTES * 60_000) -> list[tuple[str, Any]]:
+    timeouts = [(name, answer_within_ms) for name in ("grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms")]
+    return [*_OPTIONS, ("grpc.keepalive_time_ms", ping_every_ms), *timeouts]
+
+
+def is_forked() -> bool:
+    """gRPC's threads do not survive a fork, and its sockets are then the parent's too."""
+    return _user not in (None, os.getpid())
+
+
+def check_process() -> None:
+    if is_forked():
+        raise RuntimeError(
+            "this process was forked from one that had connected to parties, and gRPC cannot work in it. Connect only "
+            'after the fork, in each worker, or start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+def open_channel(cluster: Cluster, role: int, credentials: Credentials, *pings: int) -> grpc.Channel:
     """A new connection that accepts only this party's own certificate."""
-    party = cluster.parties[role]
-    options = [
-        *OPTIONS,
+    global _user
+    check_process()
+    party, _user = cluster.parties[role], os.getpid()
+    own = [
         ("grpc.ssl_target_name_override", PARTIES[role]),
         ("grpc.use_local_subchannel_pool", 1),
         # This one is the time allowed for a connection attempt, despite its name.
         ("grpc.min_reconnect_backoff_ms", 12_000),
-        # The thread that wants a frame polls for it, which spares each round a hand-over.
-        ("SingleThreadedUnaryStream", 1),
     ]
     tls = grpc.ssl_channel_credentials(party.certificate, credentials.key, credentials.certificate)
-    return grpc.secure_channel(party.address, tls, options)
+    return grpc.secure_channel(party.address, tls, [*options(*pings), *own])
 
 
 def method(name: str) -> str:
     return f"/{SERVICE}/{name}"
+
+
+def call(channel: grpc.Channel, name: str, request: Message, timeout: float | None = None) -> Any:
+    """A call with one request. gRPC's `SingleThreadedUnaryStream` must stay off: it leaks each call and its socket."""
+    return channel.unary_stream(method(name))(request.SerializeToString(), timeout=timeout)
+
+
+class Watch:
+    """A connection that carries only pings, so that a frozen party is noticed within 15 s and a congested one is not.
+
+    They are answered below Python, so a busy party never misses one.
+    """
+
+    def __init__(self, cluster: Cluster, role: int, credentials: Credentials) -> None:
+        self._channel = open_channel(cluster, role, credentials, 4000, 10_000)
+        self.call = call(self._channel, "Watch", wire_pb2.Attach(version=VERSION))
+
+    def on_end(self, action: Callable[[], object]) -> None:
+        self.call.add_done_callback(lambda _: action())
+
+    def close(self) -> None:
+        self._channel.close()

@@ -10,8 +10,11 @@ from typing import Any
 
 import tomlkit
 
-from mpctensor.transport.cluster import PARTIES, load_cluster
+from mpctensor.transport.cluster import PARTIES, load_cluster, load_credentials, read_certificate
 from mpctensor.transport.identity import check_name, create_identity
+
+# After a name, for the files of a renewal that is under way.
+NEXT = ".next"
 
 
 @contextmanager
@@ -36,13 +39,42 @@ def editing(path: Path) -> Iterator[Any]:
         os.fsync(file.fileno())
 
 
+def _overwrite(path: Path, content: bytes) -> None:
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.truncate(0)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def install_certificate(cluster: Path, file: str, pem: bytes) -> None:
     """Beside the cluster file, and beside what that links to, since a party may read either."""
     for folder in (cluster.parent, cluster.resolve().parent):
-        with open(folder / file, "a+b") as target:
-            fcntl.flock(target, fcntl.LOCK_EX)
-            target.truncate(0)
-            target.write(pem)
+        _overwrite(folder / file, pem)
+
+
+def prepare_renewal(folder: Path, name: str) -> None:
+    """A party's next certificate file has the present one too, so that both are trusted until it has switched."""
+    present = load_credentials(folder / f"{name}.key", read_certificate(folder / f"{name}.crt", several=True))
+    if (folder / f"{name}{NEXT}.key").exists():
+        raise FileExistsError(f"{name}{NEXT}.key exists; finish that renewal with --switch, or delete it")
+    create_identity(folder, name, NEXT)
+    if name in PARTIES:
+        with (folder / f"{name}{NEXT}.crt").open("ab") as file:
+            file.write(present.certificate)
+
+
+def complete_renewal(folder: Path, name: str) -> None:
+    key, certificates = folder / f"{name}{NEXT}.key", folder / f"{name}{NEXT}.crt"
+    if not key.exists():
+        raise FileNotFoundError(f"{key} does not exist; `mpctensor keygen {name} --renew` writes it")
+    new = load_credentials(key, both := read_certificate(certificates, several=True))
+    # In this order, a running party always has a key and a certificate that fit.
+    for ending, content in (("crt", both), ("key", new.key), ("crt", new.certificate)):
+        _overwrite(folder / f"{name}.{ending}", content)
+    key.unlink()
+    certificates.unlink()
 
 
 def write_cluster(

@@ -27,8 +27,18 @@ class Attach(_message.Message):
     def __init__(self, version: _Optional[int] = ..., session: _Optional[bytes] = ...) -> None: ...
 
 class Attached(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("instance",)
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    instance: bytes
+    def __init__(self, instance: _Optional[bytes] = ...) -> None: ...
+
+class Unhold(_message.Message):
+    __slots__ = ("session", "handles")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    HANDLES_FIELD_NUMBER: _ClassVar[int]
+    session: bytes
+    handles: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, session: _Optional[bytes] = ..., handles: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Open(_message.Message):
     __slots__ = ("session", "line")
@@ -117,12 +127,12 @@ class Publish(_message.Message):
     def __init__(self, graph: _Optional[_Union[Graph, _Mapping]] = ..., name: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., positions: _Optional[_Iterable[int]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
 
 class Delete(_message.Message):
-    __slots__ = ("name", "is_model")
+    __slots__ = ("section", "name")
+    SECTION_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
-    IS_MODEL_FIELD_NUMBER: _ClassVar[int]
+    section: Section
     name: str
-    is_model: bool
-    def __init__(self, name: _Optional[str] = ..., is_model: _Optional[bool] = ...) -> None: ...
+    def __init__(self, section: _Optional[_Union[Section, str]] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Approve(_message.Message):
     __slots__ = ("digest", "withdraw")
@@ -342,14 +352,18 @@ class Tensor(_message.Message):
     def __init__(self, kind: _Optional[int] = ..., shape: _Optional[_Iterable[int]] = ..., owners: _Optional[_Iterable[str]] = ..., ring: _Optional[int] = ..., scale: _Optional[int] = ..., precision: _Optional[int] = ..., top: _Optional[bytes] = ..., checked: _Optional[bool] = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ("entry", "version", "users")
+    __slots__ = ("entry", "version", "users", "granted", "foreign")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     USERS_FIELD_NUMBER: _ClassVar[int]
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
+    FOREIGN_FIELD_NUMBER: _ClassVar[int]
     entry: Name
     version: str
     users: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, entry: _Optional[_Union[Name, _Mapping]] = ..., version: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ...) -> None: ...
+    granted: _containers.RepeatedScalarFieldContainer[str]
+    foreign: bool
+    def __init__(self, entry: _Optional[_Union[Name, _Mapping]] = ..., version: _Optional[str] = ..., users: _Optional[_Iterable[str]] = ..., granted: _Optional[_Iterable[str]] = ..., foreign: _Optional[bool] = ...) -> None: ...
 
 class Entry(_message.Message):
     __slots__ = ("key", "version", "edition", "born", "deleted", "users", "tensors", "values", "columns", "variants", "sources", "origin", "consented", "payer", "defect")
@@ -386,16 +400,20 @@ class Entry(_message.Message):
     def __init__(self, key: _Optional[_Union[Key, _Mapping]] = ..., version: _Optional[str] = ..., edition: _Optional[str] = ..., born: _Optional[str] = ..., deleted: _Optional[bool] = ..., users: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., values: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., origin: _Optional[str] = ..., consented: _Optional[bool] = ..., payer: _Optional[str] = ..., defect: _Optional[str] = ...) -> None: ...
 
 class Copy(_message.Message):
-    __slots__ = ("entry", "committed", "damaged", "refusal")
+    __slots__ = ("entry", "committed", "damaged", "refusal", "outdated", "bytes")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     COMMITTED_FIELD_NUMBER: _ClassVar[int]
     DAMAGED_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    OUTDATED_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     entry: Entry
     committed: bool
     damaged: bool
     refusal: str
-    def __init__(self, entry: _Optional[_Union[Entry, _Mapping]] = ..., committed: _Optional[bool] = ..., damaged: _Optional[bool] = ..., refusal: _Optional[str] = ...) -> None: ...
+    outdated: bool
+    bytes: int
+    def __init__(self, entry: _Optional[_Union[Entry, _Mapping]] = ..., committed: _Optional[bool] = ..., damaged: _Optional[bool] = ..., refusal: _Optional[str] = ..., outdated: _Optional[bool] = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Listing(_message.Message):
     __slots__ = ("copies",)
@@ -403,11 +421,39 @@ class Listing(_message.Message):
     copies: _containers.RepeatedCompositeFieldContainer[Copy]
     def __init__(self, copies: _Optional[_Iterable[_Union[Copy, _Mapping]]] = ...) -> None: ...
 
+class Inventory(_message.Message):
+    __slots__ = ("key", "verify_seconds")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    VERIFY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    key: Key
+    verify_seconds: float
+    def __init__(self, key: _Optional[_Union[Key, _Mapping]] = ..., verify_seconds: _Optional[float] = ...) -> None: ...
+
+class Upkeep(_message.Message):
+    __slots__ = ("action", "key", "assume_in_range")
+    class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SETTLE: _ClassVar[Upkeep.Action]
+        REPAIR: _ClassVar[Upkeep.Action]
+        REFRESH: _ClassVar[Upkeep.Action]
+        PURGE: _ClassVar[Upkeep.Action]
+    SETTLE: Upkeep.Action
+    REPAIR: Upkeep.Action
+    REFRESH: Upkeep.Action
+    PURGE: Upkeep.Action
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    ASSUME_IN_RANGE_FIELD_NUMBER: _ClassVar[int]
+    action: Upkeep.Action
+    key: Key
+    assume_in_range: bool
+    def __init__(self, action: _Optional[_Union[Upkeep.Action, str]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., assume_in_range: _Optional[bool] = ...) -> None: ...
+
 class Status(_message.Message):
-    __slots__ = ("check_links",)
-    CHECK_LINKS_FIELD_NUMBER: _ClassVar[int]
-    check_links: bool
-    def __init__(self, check_links: _Optional[bool] = ...) -> None: ...
+    __slots__ = ("thorough",)
+    THOROUGH_FIELD_NUMBER: _ClassVar[int]
+    thorough: bool
+    def __init__(self, thorough: _Optional[bool] = ...) -> None: ...
 
 class Health(_message.Message):
     __slots__ = ("version", "release", "lane", "draining", "settings", "problems")

@@ -1,16 +1,15 @@
-"""The audit log and the metrics. Both hold public facts only."""
+"""The audit log. It holds public facts only."""
 
 import json
 import logging
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
 from threading import Lock
 from typing import Any
-
-from prometheus_client import Counter, Gauge, Histogram
 
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.copies import path_of
@@ -18,12 +17,6 @@ from party.limits import Exhausted
 from party.sessions import Secret
 from party.store import SECTIONS
 
-JOBS = Counter("mpctensor_jobs", "Jobs, by outcome", ["outcome"])
-JOB_SECONDS = Histogram("mpctensor_job_seconds", "Time to run a job")
-SENT_BYTES = Counter("mpctensor_sent_bytes", "Bytes sent to the other parties")
-SESSIONS = Gauge("mpctensor_sessions", "Connected clients")
-RUNNING = Gauge("mpctensor_running_jobs", "Jobs that are running")
-HELD_BYTES = Gauge("mpctensor_held_bytes", "Shares held in memory for connected clients")
 log = logging.getLogger("party")
 
 
@@ -40,13 +33,24 @@ class Audit:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, Lock()
+        self._torn = self._unsynced = False
 
     def _append(self, line: str, sync: bool) -> None:
-        with self._path.open("a") as file:
+        with self._path.open("ab", buffering=0) as file:
             with self._lock:
-                file.write(line + "\n")
-                file.flush()
+                # A full disk may have cut the last line short.
+                data, self._torn = ("\n" * self._torn + line + "\n").encode(), True
+                while data:
+                    data = data[file.write(data) :]
+                self._torn, self._unsynced = False, self._unsynced or not sync
             if sync:
+                os.fsync(file.fileno())
+
+    def sync(self) -> None:
+        """For refusals, and reveals of what a client sent itself, which are too frequent to wait for the disk."""
+        if self._unsynced:
+            self._unsynced = False
+            with suppress(OSError), self._path.open("ab") as file:
                 os.fsync(file.fileno())
 
     @staticmethod
@@ -57,7 +61,7 @@ class Audit:
         """For what has already happened, which a disk fault must not make look as if it had not."""
         line = self._line(event, client, details | (_describe(entry) if entry is not None else {}))
         try:
-            self._append(line, sync=True)
+            self._append(line, sync=event != "refusal")
         except OSError as error:
             log.error("cannot write the audit log (%s): %s", error.strerror, line)
 
@@ -75,4 +79,6 @@ class Audit:
         try:
             self._append(self._line("reveal", client, {**cause, "values": values}), any(v["data"] for v in values))
         except OSError as error:
-            raise Exhausted(f"it cannot write its audit log, and so reveals nothing: {error.strerror}") from None
+            raise Exhausted(
+                f"it cannot write the audit log to its disk, and so reveals nothing: {error.strerror}"
+            ) from None
