@@ -78,7 +78,8 @@ def local_response(x: RttTensor, window: Slide, bias: float, alpha: float, beta:
     half_power = apply("exp", cast(apply("log", base) * (beta / 2), inner), attrs=(16, False))
     root = cast(half_power, WIDE)
     result = quotient(x, root * root, kind(x), positive=True)
-    return result if bias > 0 and alpha >= 0 else undefined_where(base <= 0, result)
+    known = not isinstance(bias, RttTensor) and not isinstance(alpha, RttTensor)
+    return result if known and bias > 0 and alpha >= 0 else undefined_where(base <= 0, result)
 
 
 def sigmoid_cross_entropy(labels: Any, logits: Any) -> RttTensor:

@@ -47,17 +47,21 @@ def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdim
     return cast(root_of_nonnegative(variance, kind(a)), kind(a))
 
 
-def standardize(x: RttTensor, axes: tuple[int, ...], epsilon: float, centred: bool = True) -> RttTensor:
+def standardize(x: RttTensor, axes: tuple[int, ...], epsilon: float | RttTensor, centred: bool = True) -> RttTensor:
     """`(x - mean) / sqrt(var + epsilon)`. Unless `centred`, the mean is taken to be zero."""
     n, of = count_of(x, axes), kind(x)
-    if epsilon < 0:
+    if not isinstance(epsilon, RttTensor) and epsilon < 0:
         raise ValueError("epsilon cannot be negative")
     if not x.size:
         return x
     deviations, squares = _spread(x, axes) if centred else (cast(x, WIDE) * n, sum_of_squares(x, axes) * n)
-    scale = cast(root_of_nonnegative(squares + n * n * epsilon, of), wider(of))
+    shifted = squares + n * n * epsilon
+    scale = cast(root_of_nonnegative(shifted, of), wider(of))
     result = quotient(deviations, scale, of, size=math.ceil(math.log2(n) / 2) + 1, positive=True)
-    result = result if epsilon else undefined_where(squares == 0, result)
+    if isinstance(epsilon, RttTensor):
+        result = undefined_where((shifted == 0) | (epsilon < 0), result)
+    elif not epsilon:
+        result = undefined_where(squares == 0, result)
 
     def backward(g: RttTensor) -> list[RttTensor | None]:
         part = (g - mean(g, axes, keepdims=True) if centred else g) - result * mean(g * result, axes, keepdims=True)
