@@ -29,31 +29,34 @@ _BRANCHES = {
     "BRANCH_GT": (False, True),
     "BRANCH_GTE": (True, True),
 }
-Lowered = tuple[str, list[Array], dict[str, Any]]
+Lowered = tuple[str, dict[str, Array], dict[str, Any]]
+"""The operator, its constants by name in the order of its inputs, and its public attributes."""
 
 
 def _floats(attrs: dict[str, Any], name: str, default: Any = ()) -> Array:
     return np.array(attrs.get(f"{name}_as_tensor", attrs.get(name, default)), np.float64)
 
 
-def _labels(attrs: dict[str, Any]) -> list[Array]:
+def _labels(attrs: dict[str, Any]) -> dict[str, Array]:
     labels = attrs.get("classlabels_ints", attrs.get("classlabels_int64s"))
-    return [] if labels is None else [np.array(labels, np.int64)]
+    return {} if labels is None else {"labels": np.array(labels, np.int64)}
 
 
 def _lower_scaler(attrs: dict[str, Any]) -> Lowered:
     # A tiny scale would lose its digits as a fixed-point number, so it is split into a factor and a divisor.
     scale = _floats(attrs, "scale", 1)
     small = (scale != 0) & (np.abs(scale) < 1)
-    return "Rescale", [_floats(attrs, "offset", 0), np.where(small, 1, scale), 1 / np.where(small, scale, 1)], {}
+    parts = {"factor": np.where(small, 1, scale), "divisor": 1 / np.where(small, scale, 1)}
+    return "Rescale", {"offset": _floats(attrs, "offset", 0), **parts}, {}
 
 
 def _lower_linear(attrs: dict[str, Any]) -> Lowered:
-    intercepts = _floats(attrs, "intercepts", np.zeros(attrs.get("targets", sum(map(len, _labels(attrs))) or 1)))
+    outputs = attrs.get("targets", len(_labels(attrs).get("labels", ())) or 1)
+    intercepts = _floats(attrs, "intercepts", np.zeros(outputs))
     weights = _floats(attrs, "coefficients").reshape(len(intercepts), -1).T
     return (
         "LinearModel",
-        [weights, intercepts, *_labels(attrs)],
+        {"coefficients": weights, "intercepts": intercepts, **_labels(attrs)},
         {"post_transform": attrs.get("post_transform", "NONE")},
     )
 
@@ -87,21 +90,30 @@ def _lower_trees(attrs: dict[str, Any]) -> Lowered:
         "levels": [np.array([i in children for i in level]) for level in levels],
         "strict": np.array([_BRANCHES[modes[i]][0] for i in branches], bool),
         "post_transform": attrs.get("post_transform", "NONE"),
-        "probabilities": bool(values.min() >= 0),
     }
-    weights = [features, _floats(attrs, "nodes_values")[branches], values, base if base.size else np.zeros(1)]
-    return "Trees", [*weights, *_labels(attrs)], shape
+    weights = {
+        "features": features,
+        "thresholds": _floats(attrs, "nodes_values")[branches],
+        "leaves": values,
+        "base_values": base if base.size else np.zeros(1),
+        **_labels(attrs),
+    }
+    if "labels" in weights:
+        # Leaves that are never negative hold probabilities, and the two of a binary model add up to one.
+        weights["total"] = np.array(float(values.min() >= 0 and shape["post_transform"] == "NONE"))
+    return "Trees", weights, shape
 
 
 def _lower_imputer(attrs: dict[str, Any]) -> Lowered:
     if "imputed_value_int64s" in attrs:
-        return "Impute", [np.array(attrs["imputed_value_int64s"]), np.array(attrs.get("replaced_value_int64", 0))], {}
-    missing = _floats(attrs, "replaced_value_float", 0)
-    return "Impute", [_floats(attrs, "imputed_value_floats"), *([] if np.isnan(missing) else [missing])], {}
+        fills, missing = np.array(attrs["imputed_value_int64s"]), np.array(attrs.get("replaced_value_int64", 0))
+    else:
+        fills, missing = _floats(attrs, "imputed_value_floats"), _floats(attrs, "replaced_value_float", 0)
+    return "Impute", {"fills": fills} | ({} if np.isnan(missing) else {"missing": missing}), {}
 
 
 def _lower_categories(attrs: dict[str, Any]) -> Lowered:
-    return "Categories", [np.array(attrs["cats_int64s"], np.int64)], {"zeros": attrs.get("zeros", 1)}
+    return "Categories", {"categories": np.array(attrs["cats_int64s"], np.int64)}, {"zeros": attrs.get("zeros", 1)}
 
 
 LOWERINGS: dict[str, Callable[[dict[str, Any]], Lowered]] = {
@@ -133,7 +145,7 @@ def lower(r: Rewriter, step: Step) -> list[Step] | None:
     if step.op not in LOWERINGS:
         return None
     op, weights, attrs = LOWERINGS[step.op](step.attrs)
-    names = [r.weight(step.name or step.op, value) for value in weights]
+    names = [r.weight(f"{step.title}.{name}", value) for name, value in weights.items()]
     return [Step(op, [*step.inputs, *names], step.outputs, attrs, step.name)]
 
 
@@ -153,12 +165,12 @@ def categories(x: Tensor, known: Tensor, *, zeros: int) -> Tensor:
     return cast(hot if zeros else undefined_where(~hot.any(-1, keepdims=True), hot), FLOAT32)
 
 
-def _predictions(scores: Tensor, labels: Any, post_transform: str, probabilities: bool = False) -> Any:
+def _predictions(scores: Tensor, labels: Any, post_transform: str, total: Any = None) -> Any:
     if labels is None:
         return _TRANSFORMS[post_transform](scores)
     if scores.shape[1] == 1 and len(labels) == 2:
         # A binary model gives only the second class's score.
-        scores = concatenate([1 - scores if probabilities and post_transform == "NONE" else -scores, scores], 1)
+        scores = concatenate([-scores if total is None else total - scores, scores], 1)
     return indexed.take(labels, scores.argmax(1)), _TRANSFORMS[post_transform](scores)
 
 
@@ -169,8 +181,8 @@ def linear_model(x: Tensor, weights: Tensor, intercepts: Tensor, labels: Any = N
 
 @operator("Trees")
 def trees(
-    x: Tensor, features: Tensor, thresholds: Tensor, values: Tensor, base: Tensor, labels: Any = None, *,
-    levels: list[Array], strict: Array, post_transform: str, probabilities: bool,
+    x: Tensor, features: Tensor, thresholds: Tensor, values: Tensor, base: Tensor, labels: Any = None,
+    total: Any = None, *, levels: list[Array], strict: Array, post_transform: str,
 ) -> Any:  # fmt: skip
     """Every branch is tested for every row, and the tests are then combined down the levels."""
     x = cast(at_least(2, x), FLOAT64).T
@@ -184,7 +196,7 @@ def trees(
         first = reached & goes_first[done : (done := done + len(reached))]
         reached = concatenate([first, reached ^ first])
     scores = cast(concatenate(leaves), FLOAT64).T @ values
-    return _predictions(scores + base, labels, post_transform, probabilities)
+    return _predictions(scores + base, labels, post_transform, total)
 
 
 @operator("Normalizer", norm=("MAX", "L1", "L2"))

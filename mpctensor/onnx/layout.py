@@ -39,7 +39,8 @@ def size(x: Tensor) -> Tensor:
 
 @operator("ConstantOfShape", structural=[0])
 def constant_of_shape(lengths: Array, *, value: Any = None) -> Tensor:
-    return shapes.broadcast_to(public(np.float32(0) if value is None else value.reshape(())), lengths)
+    fill = value if isinstance(value, RttTensor) else public(np.float32(0) if value is None else value)
+    return shapes.broadcast_to(fill.reshape(()), lengths)
 
 
 @operator("Range", structural=[0, 1, 2])
@@ -215,7 +216,7 @@ def _kernel(distance: Array, mode: str, a: float) -> Array:
 
 @operator(
     "Resize",
-    structural=[1, 2, 3],
+    structural=[1, 2, 3, "cubic_coeff_a"],
     mode=("nearest", "linear", "cubic"),
     coordinate_transformation_mode=_COORDINATES,
     nearest_mode=_ROUNDINGS,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from mpctensor.graph.kinds import BOOL, FLOAT64, INT, kind_of
+from mpctensor.graph.kinds import BOOL, FLOAT64, INT, WIDE, kind_of
 from mpctensor.onnx.reading import ELEMENT_TYPES
 from mpctensor.onnx.steps import operator
 from mpctensor.ops import elementwise, networks, reductions, sorting, statistics, transcendental
-from mpctensor.ops.core import cast, constant, kind
+from mpctensor.ops.core import cast, cast_inverse, constant, kind
 from mpctensor.ops.elementwise import where
 from mpctensor.ops.numpy_api import TABLE
 from mpctensor.ops.shapes import reshaped, transposed
@@ -39,6 +39,9 @@ def _divide(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
+    if WIDE in (kind(x), kind(y)):
+        # A power needs a format that is wider than its operands'.
+        x, y = (cast_inverse(z, FLOAT64) if kind(z).is_float else z for z in (x, y))
     if kind(x) is INT and kind(y).is_float:
         # A whole result must not round down to its neighbour.
         result = cast(x, FLOAT64) ** y
@@ -197,13 +200,17 @@ def top_k(x: Tensor, count: Any = None, *, k: int = 0, axis: int = -1, largest: 
     return sorting.top_k(x, k if count is None else count.item(), axis, bool(largest))
 
 
+def _scaled(x: Tensor, factor: Any) -> Tensor:
+    return x * factor if isinstance(factor, RttTensor) or factor != 1 else x
+
+
 @operator("Gemm")
 def gemm(
     a: Tensor, b: Tensor, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
 ) -> Any:
     y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
-    y = y if alpha == 1 else y * alpha
-    return cast(y if c is None else y + (c if beta == 1 else c * beta), kind(a))
+    y = _scaled(y, alpha) if c is None else _scaled(y, alpha) + _scaled(c, beta)
+    return y if kind(a).is_float else cast(y, kind(a))
 
 
 @operator("Einsum")
@@ -218,5 +225,5 @@ def branch(condition: Tensor, *, then_branch: Any, else_branch: Any) -> Any:
         return then_branch() if condition.reveal().item() else else_branch()
     pairs = list(zip(then_branch(), else_branch(), strict=True))
     if any(x.shape != y.shape for x, y in pairs):
-        raise ValueError("with a secret condition, both branches must give the same shapes")
+        raise ValueError("with a secret condition, both branches must give the same shapes; see public=")
     return [where(condition.reshape(()), x, y) for x, y in pairs]

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mpctensor.client.session import Session, current
-from mpctensor.display import render_table
-from mpctensor.graph.kinds import FLOAT32, FLOAT64, kind_of
-from mpctensor.onnx import classical, rewrites, visibility
+from mpctensor.graph.kinds import FLOAT32, FLOAT64, Kind, kind_of
+from mpctensor.onnx import attributes, classical, listing, rewrites, scalars, visibility
+from mpctensor.onnx.flow import structural_values
 from mpctensor.onnx.interpreter import Interpreter
 from mpctensor.onnx.reading import Reading, Signature, read
 from mpctensor.onnx.steps import OPERATORS, Constant
@@ -69,18 +69,14 @@ def check_inputs(signatures: Iterable[Signature], given: Mapping[str, Any]) -> N
 class Model:
     """Its weights are shared at the first `run` in a session, and stay at the parties for later ones."""
 
-    def __init__(self, source: Any, dtype: Any = None, public: Iterable[str] = ()) -> None:
+    def __init__(self, source: Any, dtype: Any = None, public: Iterable[str] = (), secret: Iterable[str] = ()) -> None:
         reading = read(source)
         self.inputs, self.outputs = reading.inputs, reading.outputs
         self._block, self._constants = reading.block, reading.constants
-        for name in [public] if isinstance(public, str) else public:
-            if name not in self._constants:
-                raise ValueError(f"the model has no constant {name!r} to make public")
-            self._constants[name].secret = False
-        if problems := _unsupported(reading) + visibility.classify(self._block, self._constants):
+        if problems := _unsupported(reading):
             raise ValueError("the model uses what mpctensor does not support: " + "; ".join(sorted(set(problems))))
         _check_order(reading)
-        structural = visibility.structural_values(self._block)
+        structural = structural_values(self._block)
         self.public_inputs = [signature.name for signature in self.inputs if signature.name in structural]
         """Inputs that set a shape, and so must be passed as `mt.public(value)`."""
         # Tables of unscaled columns need float64's range and resolution.
@@ -89,20 +85,33 @@ class Model:
         if not least.is_float:
             raise TypeError("dtype must be float32 or float64")
         self._interpreter = Interpreter(reading.dtypes, least)
+        attributes.lift(self._block, self._constants, skipped=classical.LOWERINGS)
+        for constant in self._constants.values():
+            constant.precise = constant.value.ndim == 0
+        own = set(self._constants)
         rewrites.Rewriter(self._block, self._constants).apply(classical.lower)
+        self._listed = listing.entries(visibility.classify(reading, public, secret, self._constants.keys() - own))
+        attributes.settle(self._block, self._constants)
         self._interpreter.fold(self._block, self._constants)
         rewrites.rewrite(self._block, self._constants)
+        self._operators = listing.operators(self._block)
+        scalars.keep_digits(self._block, self._constants, lambda name: self._kind_for(reading.dtypes.get(name)))
         products = [step for step in self._block.steps if step.op in ("Mul", "MatMul", "Gemm", "LinearModel")]
         self._fine = {name for step in products for name in step.inputs[:2]} if tabular and least is FLOAT64 else set()
         self._shared: WeakKeyDictionary[Session, dict[str, RttTensor]] = WeakKeyDictionary()
 
     def dtype_for(self, declared: np.dtype[Any]) -> np.dtype[Any]:
         """The dtype in which a value of a declared type is shared."""
-        own = kind_of(declared)
-        return (self._interpreter.least_float if own is FLOAT32 else own).dtype
+        return self._kind_for(declared).dtype
+
+    def _kind_for(self, declared: np.dtype[Any] | None) -> Kind:
+        own = FLOAT32 if declared is None else kind_of(declared)
+        return self._interpreter.least_float if own is FLOAT32 else own
 
     def _share(self, name: str, constant: Constant) -> RttTensor:
         try:
+            if scalars.is_wide(constant):
+                return scalars.share(constant.value)
             if constant.secret and name in self._fine and constant.value.dtype.kind == "f":
                 return RttTensor(constant.value.astype(np.float64) * _FINE_FACTOR) / _FINE_FACTOR
             return (RttTensor if constant.secret else conversion.public)(
@@ -134,13 +143,10 @@ class Model:
 
     def summary(self) -> str:
         """The inputs, outputs and constants, and which of them the parties see."""
-        seen = {True: "secret", False: "public"}
-        rows = [("input", s.name, s, seen[s.name not in self.public_inputs]) for s in self.inputs]
-        rows += [("output", s.name, s, "secret") for s in self.outputs]
-        rows += [
-            ("constant", name, Signature(name, constant.value.dtype, constant.value.shape), seen[constant.secret])
-            for name, constant in self._constants.items()
-        ]
-        return render_table(("", "name", "type", "to the parties"), rows, left=4)
+        return listing.summary(self.inputs, self.outputs, self.public_inputs, self._listed)
+
+    def disclosure(self) -> str:
+        """All that the parties see of the model, and its users too if it is published."""
+        return listing.disclosure(self._operators, self._listed)
 
     __str__ = summary

@@ -12,9 +12,12 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, external_data_helper, helper, inliner, numpy_helper, shape_inference
 
 from mpctensor.graph.special import Array
-from mpctensor.onnx.steps import OPERATORS, Block, Constant, Step
+from mpctensor.onnx.attributes import as_constant
+from mpctensor.onnx.steps import OPERATORS, Block, Constant, Step, added
 
 _MAX_EXPANSIONS = 8
+# Markers count up from here. float32 holds them exactly, and no formula of the standard has one.
+_FIRST_MARKER = 1_234_567
 ELEMENT_TYPES = {
     getattr(TensorProto, name)
     for name in "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32".split()
@@ -33,7 +36,7 @@ class Signature:
         return f"{self.dtype}[{'...' if self.shape is None else ', '.join(map(str, self.shape))}]"
 
 
-@dataclass
+@dataclass(repr=False)
 class Reading:
     block: Block
     constants: dict[str, Constant]
@@ -119,6 +122,48 @@ def _expanded(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def _marked(model: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[float, tuple[str, Constant]]]:
+    """A copy with markers in the float attributes of what will be expanded, and what each marker stands for."""
+    copy, meanings = onnx.ModelProto(), dict[float, tuple[str, Constant]]()
+    copy.CopyFrom(model)
+    for node in (node for graph in _graphs(copy.graph) for node in graph.node):
+        if node.op_type in OPERATORS or not onnx.defs.has(node.op_type, node.domain):
+            continue
+        schema = onnx.defs.get_schema(node.op_type, domain=node.domain)
+        varies = schema.has_context_dependent_function  # type: ignore[attr-defined]
+        for attribute in node.attribute if varies or schema.has_function else ():  # type: ignore[attr-defined]
+            # A zero, as for `softcap`, switches a part of such a function off.
+            if attribute.type == attribute.FLOAT and (attribute.f or not varies):
+                name = f"{node.name or next(filter(None, node.output), node.op_type)}.{attribute.name}"
+                marker = _FIRST_MARKER + len(meanings)
+                meanings[marker] = name, as_constant(node.op_type, attribute.name, attribute.f)
+                attribute.f = marker
+            attribute.floats[:] = [value + _FIRST_MARKER for value in attribute.floats]
+    return copy, meanings
+
+
+def _constant_nodes(model: onnx.ModelProto) -> dict[str, Array]:
+    nodes = [node for graph in _graphs(model.graph) for node in graph.node if node.op_type == "Constant"]
+    return {node.output[0]: _constant_value(node, None) for node in nodes}
+
+
+def _trace_attributes(reading: Reading, original: onnx.ModelProto, expanded: onnx.ModelProto) -> None:
+    """Tell the constants of an expansion apart. Those that do not change with the attributes are the standard's."""
+    if not (actual := _constant_nodes(expanded)):
+        return
+    marked, meanings = _marked(original)
+    traced = _constant_nodes(_expanded(marked))
+    names = {marker: added(reading.constants, *meaning) for marker, meaning in meanings.items()}
+    for name, value in actual.items():
+        twin = traced.get(name)
+        if twin is not None and twin.tobytes() == value.tobytes():
+            reading.constants[name].reason = "in the standard's formula"
+        elif twin is not None and twin.size == 1 and twin.item() in names:
+            del reading.constants[name]
+            axes = {"axes": list(range(value.ndim))}
+            reading.block.steps.insert(0, Step("Unsqueeze", [names[twin.item()]], [name], axes))
+
+
 def _attribute(attribute: onnx.AttributeProto, reading: Reading, opset: int) -> Any:
     value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.GraphProto):
@@ -137,8 +182,8 @@ def _block(graph: onnx.GraphProto, reading: Reading, opset: int) -> Block:
     steps = []
     for node in graph.node:
         if node.op_type == "Constant":
-            # The model's own are gone, so this one is part of a formula in the standard.
-            reading.constants[node.output[0]] = Constant(_constant_value(node, None), secret=False)
+            # The model's own are gone, so this one comes from an expansion.
+            reading.constants[node.output[0]] = Constant(_constant_value(node, None))
             continue
         attrs = {attribute.name: _attribute(attribute, reading, opset) for attribute in node.attribute}
         if node.op_type in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
@@ -170,7 +215,7 @@ def _read(source: Any) -> Reading:
     if model.functions:
         model = inliner.inline_local_functions(model)
     values = _take_constants(model, folder)
-    model = _expanded(model)
+    original, model = model, _expanded(model)
     inputs = [value for value in model.graph.input if value.name not in values]
     constants = {name: Constant(value) for name, value in values.items()}
     reading = Reading(
@@ -183,6 +228,7 @@ def _read(source: Any) -> Reading:
         model.producer_name,
     )
     reading.block = _block(model.graph, reading, opset or onnx.defs.onnx_opset_version())
+    _trace_attributes(reading, original, model)
     # Many operators have not changed since an early opset, which is then that of a model that has only them.
     outdated = any(step.attrs.keys() & {"broadcast", "is_test"} for step in reading.block.walk())
     if opset is not None and (opset > onnx.defs.onnx_opset_version() or outdated):

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mpctensor.graph import special
 from mpctensor.graph.special import Array
-from mpctensor.onnx.steps import Block, Constant, Step
+from mpctensor.onnx.steps import Block, Constant, Step, added
 
 Pattern = Any
 """A name to bind, a number, or `(op, *patterns)`."""
@@ -40,9 +41,7 @@ class Rewriter:
         self.block.steps = steps
 
     def weight(self, hint: str, value: Array) -> str:
-        name = next(name for n in range(len(self.constants) + 1) if (name := f"{hint}#{n}") not in self.constants)
-        self.constants[name] = Constant(value)
-        return name
+        return added(self.constants, hint, Constant(value))
 
     def scalar(self, name: str) -> float | None:
         constant = self.constants.get(name)
@@ -82,7 +81,8 @@ def _fold_batch_norm(r: Rewriter, step: Step) -> list[Step] | None:
     if not all(name in r.constants for name in step.inputs[1:]):
         return None
     gamma, beta, mean, variance = (r.constants[name].value.astype(np.float64) for name in step.inputs[1:])
-    factor, dtype = gamma / np.sqrt(variance + step.attrs.get("epsilon", 1e-5)), r.constants[step.inputs[1]].value.dtype
+    epsilon = r.constants[step.lifted["epsilon"]].value if "epsilon" in step.lifted else step.attrs.get("epsilon", 1e-5)
+    factor, dtype = gamma / np.sqrt(variance + epsilon), r.constants[step.inputs[1]].value.dtype
     conv = r.sole_producer(step.inputs[0], "Conv")
     if conv is None or not all(name in r.constants for name in conv.inputs[1:] if name):
         parts = [r.weight(step.inputs[1], value.astype(dtype)) for value in (factor, beta - mean * factor)]
@@ -127,19 +127,29 @@ def _recognise_gelu(r: Rewriter, step: Step) -> list[Step] | None:
     return None
 
 
-def _recognise_normalisation(r: Rewriter, step: Step) -> list[Step] | None:
+def normalisation_at(r: Rewriter, step: Step) -> dict[str, Any] | None:
+    """The parts of the layer norm or RMS norm that ends in this step. `shifted` is the variance plus the epsilon."""
     if step.op not in ("Div", "Mul"):
         return None
+    r.producers[step.outputs[0]] = step
     for value, centred in ((("Sub", "x", ("ReduceMean", "x")), True), ("x", False)):
-        for square in (("Pow", value, 2), ("Mul", value, value)):
-            root = ("Sqrt", ("Add", ("ReduceMean", square), "epsilon"))
-            for form in (("Div", value, root), ("Mul", value, ("Div", 1, root)), ("Mul", value, ("Reciprocal", root))):
-                r.producers[step.outputs[0]] = step
-                found = r.match(form, step.outputs[0], {})
-                if found and (epsilon := r.scalar(found["epsilon"])) is not None and epsilon >= 0:
-                    attrs = {"axes": found["axes"], "epsilon": epsilon, "centred": centred}
-                    return [Step("Standardize", [found["x"]], step.outputs, attrs, step.name)]
+        root = ("Sqrt", "shifted")
+        for form in (("Div", value, root), ("Mul", value, ("Div", 1, root)), ("Mul", value, ("Reciprocal", root))):
+            outer = r.match(form, step.outputs[0], {})
+            for square in (("Pow", value, 2), ("Mul", value, value)):
+                if outer and (found := r.match(("Add", ("ReduceMean", square), "epsilon"), outer["shifted"], outer)):
+                    return {**found, "centred": centred}
     return None
+
+
+def _recognise_normalisation(r: Rewriter, step: Step) -> list[Step] | None:
+    found = normalisation_at(r, step)
+    if not found or (epsilon := r.constants.get(found["epsilon"])) is None or epsilon.value.ndim:
+        return None
+    fused = Step("Standardize", [found["x"]], step.outputs, {key: found[key] for key in ("axes", "centred")}, step.name)
+    if epsilon.secret:
+        return [replace(fused, lifted={"epsilon": found["epsilon"]})]
+    return [replace(fused, attrs=fused.attrs | {"epsilon": epsilon.value.item()})] if epsilon.value >= 0 else None
 
 
 def _recognise_softmax(r: Rewriter, step: Step) -> list[Step] | None:
@@ -157,9 +167,9 @@ def _store_as_multiplied(r: Rewriter, step: Step) -> list[Step] | None:
     if constant is None or not (step.op == "Conv" or (step.op == "Gemm" and step.attrs.get("transB"))):
         return None
     name = r.weight(step.inputs[1], np.transpose(constant.value, [*range(2, constant.value.ndim), 1, 0]))
-    r.constants[name].secret = constant.secret
+    r.constants[name].reason = constant.reason
     attrs = step.attrs | ({"filters_last": True} if step.op == "Conv" else {"transB": 0})
-    return [Step(step.op, [step.inputs[0], name, *step.inputs[2:]], step.outputs, attrs, step.name)]
+    return [replace(step, inputs=[step.inputs[0], name, *step.inputs[2:]], attrs=attrs)]
 
 
 def prune(block: Block, constants: dict[str, Constant]) -> None:
