@@ -76,6 +76,10 @@ def infer(
     config: OptionalConfig = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Rows for each request.")] = None,
     float64: Annotated[bool, typer.Option("--float64", help="Run all floats in float64.")] = False,
+    public: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A constant that the parties may see.")
+    ] = None,
+    secret: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A constant that they may not see.")] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Print the error against plaintext.")] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Print the cost of each layer.")] = False,
     round_trip_ms: Annotated[float, typer.Option(min=0, help="The link for the profile's estimate.")] = 40,
@@ -85,7 +89,7 @@ def infer(
     from mpctensor.onnx.model import check_inputs
 
     check_output(output, overwrite)
-    model = mt.load_onnx(model_file, np.float64 if float64 else None)
+    model = mt.load_onnx(model_file, np.float64 if float64 else None, public or (), secret or ())
     batches = _batches(model, read_inputs(input_files, [signature.name for signature in model.inputs]), batch_size)
     for batch in (batches[0], batches[-1]):
         check_inputs(model.inputs, batch)
