@@ -11,7 +11,7 @@ MOVES = COPIES | {"Transpose", "Slice", "Split", "Concat", "Tile", "Gather", "Dr
 COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Binarizer"}
 CONTRACTIONS = {"MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"}
 OUTPUT = "an output"
-"""The op of a made-up step that reads the outputs of a block."""
+"""The op of a made-up step that reads the outputs of the model."""
 
 
 def structural_sources(step: Step) -> list[str]:
@@ -40,10 +40,13 @@ class Flow:
         """Values that depend on no input, or only on its shape."""
         self.measured: set[str] = set()
         """Those of them that do depend on a shape."""
-        for step in (*block.walk(), *(Step(OUTPUT, inner.outputs, []) for inner in block.blocks())):
+        for step in (*block.walk(), Step(OUTPUT, block.outputs, [])):
             sources = set(step.sources.values())
             for name in sources:
                 self.readers[name].append(step)
+            for branch in step.branches:
+                for inner, outer in zip(branch.outputs, step.outputs, strict=False):
+                    self.readers[inner].append(Step("Identity", [inner], [outer]))
             if sources <= self.static and not step.branches:
                 self.static.update(step.outputs)
                 self.measured.update(step.outputs if not sources or sources & self.measured else ())

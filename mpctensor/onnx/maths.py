@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from mpctensor.graph.kinds import BOOL, FLOAT64, INT, WIDE, kind_of
+from mpctensor.graph.kinds import BOOL, FLOAT32, FLOAT64, INT, WIDE, kind_of
 from mpctensor.onnx.reading import ELEMENT_TYPES
 from mpctensor.onnx.steps import operator
 from mpctensor.ops import elementwise, networks, reductions, sorting, statistics, transcendental
@@ -42,6 +42,9 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
     if WIDE in (kind(x), kind(y)):
         # A power needs a format that is wider than its operands'.
         x, y = (cast_inverse(z, FLOAT64) if kind(z).is_float else z for z in (x, y))
+    if kind(x).is_float and not y.is_public and not y.ndim:
+        # A secret exponent may be negative, and an inverse keeps extra bits.
+        return transcendental.real_power(x, cast(y, kind(x)), FLOAT32.inverse_bits)
     if kind(x) is INT and kind(y).is_float:
         # A whole result must not round down to its neighbour.
         result = cast(x, FLOAT64) ** y

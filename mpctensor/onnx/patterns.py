@@ -148,7 +148,8 @@ class Patterns:
             and flow.static.isdisjoint(product.inputs[:2])
             and self._leads_to(product.outputs[0], SOFTMAXES)
         ]
-        return [size for product in scores if (size := self._widths.get(product.inputs[0]))]
+        queries = [product.inputs[0] for product in scores]
+        return [size for name in queries if (size := self.reading.widths.get(name) or self._widths.get(name))]
 
     def _is_attention_scale(self, name: str, value: Array) -> bool:
         tolerance = 2 * max(np.finfo(value.dtype).eps, np.finfo(np.float32).eps)
@@ -156,6 +157,8 @@ class Patterns:
         def scales(step: Step, given: str) -> bool:
             if step.op == "Sqrt":
                 return value.item() > 0 and self._is_attention_scale(step.outputs[0], np.sqrt(value))
+            if step.op in ("Reciprocal", "Div") and step.inputs[-1] == given and step.outputs[0] in self.flow.static:
+                return self._is_attention_scale(step.outputs[0], value)
             if step.op not in ("Mul", "Div") and step.lifted.get("alpha") != given:
                 return False
             roots = [size**power for size in self._head_sizes(step) for power in (0.5, -0.5, 0.25, -0.25)]

@@ -14,7 +14,8 @@ from mpctensor.ops.conversion import public
 from mpctensor.ops.tracing import setting
 from mpctensor.tensor import RttTensor
 
-_TRIAL_LENGTHS = 32, 64
+# Short ones suit a small table of positions, and long ones an image.
+_TRIAL_LENGTHS = (2, 3), (32, 64)
 
 
 def _shapes(reading: Reading, dynamic_length: int) -> dict[str, Shape]:
@@ -45,5 +46,12 @@ def _shapes(reading: Reading, dynamic_length: int) -> dict[str, Shape]:
 
 def fixed_widths(reading: Reading) -> dict[str, int]:
     """The length of each value's last axis, where that is known not to depend on a dynamic axis."""
-    first, second = (_shapes(reading, length) for length in _TRIAL_LENGTHS)
-    return {name: shape[-1] for name, shape in first.items() if shape and second.get(name, ())[-1:] == shape[-1:]}
+    widths: dict[str, int] = {}
+    for lengths in _TRIAL_LENGTHS:
+        first, second = (_shapes(reading, length) for length in lengths)
+        widths |= {
+            name: shape[-1] for name, shape in first.items() if shape and second.get(name, ())[-1:] == shape[-1:]
+        }
+        if second.keys() >= set(reading.block.outputs):
+            break
+    return widths

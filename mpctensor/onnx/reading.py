@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ class Reading:
     dtypes: dict[str, np.dtype[Any]]
     problems: list[str]
     producer: str
+    widths: dict[str, int] = field(default_factory=dict)
+    """The lengths of last axes, where ONNX's inference finds them."""
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -179,6 +181,8 @@ def _block(graph: onnx.GraphProto, reading: Reading, opset: int) -> Block:
     for value in (*graph.input, *graph.value_info, *graph.output):
         if value.type.tensor_type.elem_type:
             reading.dtypes[value.name] = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        if (axes := value.type.tensor_type.shape.dim) and axes[-1].dim_value > 0:
+            reading.widths[value.name] = axes[-1].dim_value
     steps = []
     for node in graph.node:
         if node.op_type == "Constant":

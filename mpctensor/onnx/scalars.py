@@ -26,9 +26,9 @@ _SOME_BITS, _MORE_BITS, _ALL_BITS = 20, 40, 64
 _HEADROOM_BITS = 8
 
 _PRODUCTS = {"Mul", "Div", "Pow"}
-_SUMS = {"Add", "Sub", "Sum"}
+_SUMS = {"Add", "Sub", "Sum", "Mean"}
 _LIMITS = COMPARISONS | {"Clip", "Min", "Max"}
-_RUN_WIDE = _PRODUCTS | _SUMS | _LIMITS | {"Mod", "Where", "Identity", "Expand", "ConstantOfShape"}
+_RUN_WIDE = _PRODUCTS | _SUMS | _LIMITS | {"Mod", "PRelu", "Where", "Identity", "Expand", "ConstantOfShape"}
 _TAKE_WIDE_ATTRIBUTES = {"Gemm", "LRN", "Standardize"}
 _TAKE_ANY_SIZE = {OUTPUT, "Sigmoid", "Tanh", "ReduceMin", "ReduceMax", "ArgMin", "ArgMax", "TopK"}
 # These give elements that they were given, up to the sign.
@@ -37,10 +37,11 @@ _EXACT = MOVES | {"Relu", "Abs", "Neg", "Min", "Max", "Where", "ReduceMin", "Red
 _SIZE_KEEPING = _EXACT | _SUMS | {"Pad", "Clip", "ReduceSum", "ReduceMean", "AveragePool", "GlobalAveragePool"}
 # These turn a tiny change of a tiny input into a large one.
 _STEEP = COMPARISONS | {"Log", "Sqrt", "Reciprocal", "Pow", "Div", "Sign"}
-# These meet a public zero, beside which float32 keeps only 36 bits.
-_ROUND_TINY_VALUES = {"Relu", "Min", "Max", "Clip", "Where", "Equal", "Div"}
+# These stay wide after a scalar that may be tiny or huge. Beside a public zero, float32 keeps only 36 bits.
+_STAY_WIDE = {"Relu", "Min", "Max", "Clip", "Where", "Equal", "Div", "Log", "Sqrt"}
+_ROUNDINGS = {"Floor", "Ceil", "Round"}
 # These never magnify a change.
-_GENTLE = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softmax", "LogSoftmax", "Softplus", "Exp", "Sin", "Cos", "Floor", "Round"}
+_GENTLE = {OUTPUT, "Sigmoid", "Tanh", "Erf", "Gelu", "Softmax", "LogSoftmax", "Softplus", "Exp", "Sin", "Cos"}
 
 
 def is_wide(constant: Constant) -> bool:
@@ -97,6 +98,8 @@ class _Planner:
         self.wide: dict[str, str] = {}
         """For a result that was narrowed, its name before that."""
         self.extra_bits: dict[str, int] = {}
+        self.masked = {name for name, constant in constants.items() if constant.is_huge_and_public}
+        """Values that may hold the fill of a mask."""
         self.computed = set(self.scalars)
         """Values that may lie between two steps of the resolution."""
 
@@ -104,13 +107,13 @@ class _Planner:
         """How the client prepares a scalar for this use."""
         if step.op == "Div" and place == 1:
             return "inverse", np.reciprocal
-        other = step.inputs[place == 0] if step.op in COMPARISONS else step.outputs[0]
-        if step.op in ("Add", "Sub"):
-            return "addend", partial(_as_addend, self.kind_of(other))
-        if step.op in COMPARISONS and other not in self.computed and self.kind_of(other).is_float:
-            return "threshold", partial(_as_threshold, self.kind_of(other))
+        if step.op in COMPARISONS | {"Add", "Sub"}:
+            other = step.inputs[place == 0]
+            if other not in self.computed and (of := self.kind_of(other)).is_float:
+                rounding = _as_threshold if step.op in COMPARISONS else _as_addend
+                return f"{rounding.__name__} {of}", partial(rounding, of)
         # Results in float64 can be as large as the limit, and must not be cut off at it.
-        limits = step.op in COMPARISONS or (step.op in _LIMITS and self.kind_of(other) is not FLOAT64)
+        limits = step.op in COMPARISONS or (step.op in _LIMITS and self.kind_of(step.outputs[0]) is not FLOAT64)
         return ("limit", _as_limit) if limits else ("exact", np.asarray)
 
     def _prepared(self, name: str, form: str, prepare: Callable[[Array], Array]) -> str:
@@ -133,7 +136,7 @@ class _Planner:
 
     def _is_magnified(self, name: str) -> bool:
         linear = _SIZE_KEEPING | CONTRACTIONS
-        return bool(self._reached(name, linear) - linear - _GENTLE - {OUTPUT})
+        return bool(self._reached(name, linear) - linear - _GENTLE)
 
     def _narrowing(self, step: Step) -> dict[str, int]:
         """How the result of a step that reads a scalar returns to its dtype."""
@@ -141,16 +144,24 @@ class _Planner:
         reached, readers = self._reached(name, _SIZE_KEEPING), {reader.op for reader in self.flow.readers[name]}
         scales = step.op in _PRODUCTS or (step.op == "Gemm" and not self._adds_weights(step))
         if not scales and step.op not in _RUN_WIDE - COMPARISONS:
-            return {}
+            bits = max(self._carried_bits(step), _SOME_BITS * bool(reached & {"Mul", *_STEEP}))
+            return {} if step.op in COMPARISONS else {"extra_bits": bits}
         if not scales and reached & _STEEP:
             return {"extra_bits": _ALL_BITS}
-        if not scales and step.op not in _LIMITS and readers <= _TAKE_ANY_SIZE:
+        if not scales and step.op in _LIMITS and readers == {OUTPUT}:
+            return {"extra_bits": _ALL_BITS}
+        if not scales and readers <= _TAKE_ANY_SIZE:
             return {"headroom": _HEADROOM_BITS}
+        if scales and name in self.masked and readers <= _TAKE_ANY_SIZE | {"Softmax"}:
+            return {"headroom": _HEADROOM_BITS}
+        if scales and readers <= _ROUNDINGS:
+            # Finer bits would show the error of an inverse, and 300 / 300 would not be whole.
+            return {"extra_bits": _SOME_BITS}
         if scales or self._carried_bits(step):
             if self._reached(name, MOVES) & {OUTPUT} or self._is_magnified(name):
                 return {"extra_bits": _MORE_BITS}
             return {"extra_bits": _SOME_BITS} if reached & {OUTPUT, *CONTRACTIONS} else {}
-        return {"extra_bits": _ALL_BITS if readers == {OUTPUT} else _SOME_BITS * ("Mul" in reached)}
+        return {"extra_bits": _SOME_BITS} if reached - _SIZE_KEEPING - CONTRACTIONS - _GENTLE else {}
 
     def _carried_bits(self, step: Step) -> int:
         bits = [self.extra_bits.get(name, 0) for name in step.inputs if name not in self.scalars]
@@ -184,8 +195,7 @@ class _Planner:
 
     def _has_fill(self, step: Step) -> bool:
         """In a wide float, the fill of a mask would be an ordinary number."""
-        constants = [self.constants[name] for name in step.inputs if name in self.constants]
-        return step.op == "Where" and any(constant.is_huge_and_public for constant in constants)
+        return step.op == "Where" and not self.masked.isdisjoint(step.inputs)
 
     def _without_scalars(self, step: Step) -> list[Step]:
         """Extra bits make every step dearer, so they end at the first matrix product after which they do not count."""
@@ -194,19 +204,21 @@ class _Planner:
             return [step]
         if step.op in CONTRACTIONS and OUTPUT not in self._reached(name, MOVES) and not self._is_magnified(name):
             return self._narrowed(step, {})
-        if step.op in _ROUND_TINY_VALUES and bits > _SOME_BITS and not self._has_fill(step):
+        if step.op in _STAY_WIDE and bits > _SOME_BITS and not self._has_fill(step):
             inputs = [f"{name}#{place}" if self.extra_bits.get(n) else n for place, n in enumerate(step.inputs)]
             pairs = [(old, new) for old, new in zip(step.inputs, inputs, strict=True) if old != new]
             widening = [Step("Widen", [self.wide.get(old, old)], [new], name=step.title) for old, new in pairs]
-            kept = bits if step.op != "Div" or self.extra_bits.get(step.inputs[0]) else 0
+            kept = {"Div": self.extra_bits.get(step.inputs[0], 0), "Log": 0, "Sqrt": bits // 2}.get(step.op, bits)
             return [*widening, *self._narrowed(replace(step, inputs=inputs), {"extra_bits": kept})]
-        if step.op in _SIZE_KEEPING | CONTRACTIONS | _PRODUCTS | {"Sqrt"}:
+        if step.op in _SIZE_KEEPING | CONTRACTIONS | _PRODUCTS:
             self.extra_bits.update(dict.fromkeys(step.outputs, bits))
         return [step]
 
     def planned(self, step: Step) -> list[Step]:
         if step.op not in _EXACT or not self.computed.isdisjoint(step.sources.values()):
             self.computed.update(step.outputs)
+        if step.op in _SIZE_KEEPING | _PRODUCTS and not self.masked.isdisjoint(step.inputs):
+            self.masked.update(step.outputs)
         places = [place for place, name in step.sources.items() if name in self.scalars]
         return self._with_scalars(step, places) if places else self._without_scalars(step)
 

@@ -90,8 +90,8 @@ def classify(
     """
     constants, structural = reading.constants, structural_values(reading.block)
     listed = dict(constants)
-    # A mask's fill has a name only once the mask is known to be secret.
-    known = [*constants, *(f"{name}.fill" for name in constants)]
+    # Whether a constant gets a fill or a copy is not known yet.
+    known = [name + suffix for name in constants for suffix in ("", ".fill", "#1")]
     shown, hidden = _named(public, known, "public"), _named(secret, known, "secret")
     if both := shown & hidden:
         raise ValueError(f"{min(both)!r} is named both public and secret")

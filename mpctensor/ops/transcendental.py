@@ -114,7 +114,7 @@ def _integer_power(x: RttTensor, y: RttTensor) -> RttTensor:
     return undefined_where(y < 0, result)
 
 
-def _real_power(x: RttTensor, y: RttTensor) -> RttTensor:
+def real_power(x: RttTensor, y: RttTensor, extra_bits: int = 0) -> RttTensor:
     """`exp(y log |x|)` at a higher precision, with NumPy's rules for a zero or negative base."""
     inner = wider(kind(x))
     base, exponent = cast(abs(x), inner), cast(y, inner)
@@ -123,7 +123,7 @@ def _real_power(x: RttTensor, y: RttTensor) -> RttTensor:
     d = assume_within(where(near, base - 1, 0), -10)
     series = exponent * d * (1 - d * (1 / 2 - d * (1 / 3 - d / 4)))
     power = where(near, series, exponent * apply("log", where(base == 0, 1, base)))
-    size = exp(cast(maximum(where(base == 0, 0, power), -64), FLOAT64))
+    size = apply("exp", cast(maximum(where(base == 0, 0, power), -64), FLOAT64), attrs=(extra_bits, False))
     halves = y * 0.5
     signed = where((x < 0) & (halves != floor(halves)), -size, size)
     result = cast(where(x == 0, cast(y == 0, FLOAT64), signed), kind(x))
@@ -143,7 +143,7 @@ def power(x: Any, y: Any) -> RttTensor:
     elif abs(exponent) <= _MAX_PRODUCT_POWER and exponent == int(exponent):
         result = _whole_power(x, int(exponent))
     else:
-        result = _real_power(x, y)
+        result = real_power(x, y)
 
     def backward(g: RttTensor) -> list[RttTensor | None]:
         by_base = g * y * x ** where(y == 0, 1, y - 1)
