@@ -2,6 +2,7 @@
 # The folder holds cluster.toml, all certificates, and this party's key, readable by user 10001.
 services:
   party:
+    image: mpctensor:0.3.0
     build:
       context: ..
       dockerfile: deploy/Dockerfile
@@ -9,8 +10,15 @@ services:
     ports:
       - "${PORT:-7400}:${PORT:-7400}"
     volumes:
+      # The whole folder: a mount of one file would not see it replaced.
       - "${CONFIG:?set CONFIG}:/config:ro"
       - state:/state
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    ulimits:
+      nofile: 65536
     restart: unless-stopped
     stop_grace_period: 10m
 volumes:
