@@ -1,5 +1,5 @@
 apiVersion: v2
 name: mpctensor
 description: One organisation's mpctensor party, with a replica for each lane
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0

@@ -15,10 +15,17 @@ spec:
         app.kubernetes.io/instance: {{ .Release.Name }}
     spec:
       terminationGracePeriodSeconds: 600
+      automountServiceAccountToken: false
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: party
           image: {{ .Values.image | quote }}
@@ -42,20 +49,31 @@ spec:
           readinessProbe:
             tcpSocket: {port: grpc}
           resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          # No subPath: such a mount would never see a renewed key or certificate.
           volumeMounts:
-            - {name: config, mountPath: /config}
-            - {name: key, mountPath: /secret}
+            - {name: config, mountPath: /config, readOnly: true}
+            - {name: key, mountPath: /secret, readOnly: true}
             - {name: state, mountPath: /state}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: {{ .Values.clusterConfigMap | quote }}}
         - name: key
           secret: {secretName: {{ .Values.keySecret | quote }}, defaultMode: 0440}
+        - name: tmp
+          emptyDir: {}
   volumeClaimTemplates:
     - metadata:
         name: state
       spec:
         accessModes: [ReadWriteOnce]
+        {{- with .Values.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
         resources:
           requests:
             storage: {{ .Values.storage }}
