@@ -197,10 +197,12 @@ class Image:
     def imitate_base(self, name):
         """This machine's Debian and Python stand in for the base image, with only the declared dependencies added."""
         assert re.fullmatch(r"python:3\.\d+-slim", name)
-        packages, python = Path(sysconfig.get_path("purelib")).resolve(), Path(sys.executable).resolve()
-        for folder in {packages, Path(sys.base_prefix).resolve()} - {Path("/usr"), Path("/usr/local")}:
-            output_of(*self.enter, "sh", "-ec", self.bind(folder, folder, "ro"))
-            self.change("chmod", "o+x", *folder.parents)
+        packages, python = Path("/opt/dependencies"), Path(sys.executable).resolve()
+        output_of(*self.enter, "sh", "-ec", self.bind(sysconfig.get_path("purelib"), packages, "ro"))
+        # This Python may lie on another file system, or in a home folder that the image's user cannot enter.
+        if not (prefix := Path(sys.base_prefix).resolve()).is_relative_to("/usr"):
+            output_of(*self.enter, "sh", "-ec", self.bind(prefix, prefix, "ro"))
+            self.change("chmod", "o+x", *prefix.parents)
         self.change("dpkg", "--purge", "tini")
         self.change(python, "-m", "venv", "--clear", "--without-pip", self.PYTHON)
         needed = installed_dependencies(["pip", *PROJECT["dependencies"], *PROJECT["optional-dependencies"]["tables"]])
