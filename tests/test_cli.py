@@ -14,7 +14,7 @@ from mpctensor.cli.table_files import read_table
 from mpctensor.transport.cluster import PARTIES
 from tests.checks import assert_right
 from tests.models import build, normal, two_layers
-from tests.served import COMMAND, Served, cli, free_ports
+from tests.served import COMMAND, Served, cli, command, free_ports
 
 CSV = "id,age,income\n1,34,52000.5\n2,51,0.25\n3,29,-7\n"
 
@@ -160,6 +160,21 @@ def test_bad_tables_are_refused_with_the_place(tmp_path, text, message):
     assert "secret" not in str(caught.value).replace(str(tmp_path), "")
 
 
+def test_publish_prints_what_is_public(cluster, tmp_path):
+    text = "(float[n] x) => (float[n] y) { a = Mul(x, half) y = Add(a, cut_off) }"
+    onnx.save(build(text, half=np.float32(0.5), cut_off=np.float32(0.372)), tmp_path / "m.onnx")
+    alice = "-c", cluster.parties.config("alice")
+    output = command("model", "publish", tmp_path / "m.onnx", "tuned", "--dry-run", *alice)
+    assert re.search(r"0\.5 +half", output) and "0.372" not in output
+    assert "tuned" not in command("model", "list", *alice)
+    output = command(
+        "model", "publish", tmp_path / "m.onnx", "tuned", "--secret", "half", "--public", "cut_off", *alice
+    )
+    assert re.search(r"0\.372 +cut_off", output) and "half" not in output
+    with cluster.connect("alice"):
+        assert_right(mt.run_model("tuned", {"x": np.float32([3])})["y"], [1.872])
+
+
 def test_a_model_is_served_from_two_lanes(files):
     with Served(files) as served:
         text, port = served.cluster.read_text(), free_ports(30) // 10 + 1
@@ -168,8 +183,8 @@ def test_a_model_is_served_from_two_lanes(files):
         served.cluster.write_text("lanes = 2\n" + text)
         for lane in range(2):
             for name in PARTIES:
-                command = [*COMMAND, "serve", name, "--lane", str(lane)]
-                served.processes[name, lane] = subprocess.Popen(command, cwd=files, stdout=subprocess.PIPE)
+                words = [*COMMAND, "serve", name, "--lane", str(lane)]
+                served.processes[name, lane] = subprocess.Popen(words, cwd=files, stdout=subprocess.PIPE)
         assert all(b"listening" in process.stdout.readline() for process in served.processes.values())
         cli("model", "publish", "m.onnx", "net", "--user", "bob", "--size", "n=1,4", "-c", "alice.toml", cwd=files)
         assert "x: float32[4, 4]" in cli("model", "list", "-c", served.bob)

@@ -25,6 +25,8 @@ StateFolder = Annotated[Path | None, typer.Option(help="For shares and the audit
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="FILE.npz, FILE.npy or NAME=FILE.npy")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="A .npz file for the results.")]
 Users = Annotated[list[str] | None, typer.Option("--user", help="A client who may use it. May be repeated.")]
+PublicNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A constant that the parties may see.")]
+SecretNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A constant that they may not see.")]
 OptionalConfig = Annotated[
     Path | None, typer.Option("--config", "-c", help="A client config. Without it, three local parties are started.")
 ]

@@ -9,7 +9,7 @@ import typer
 
 import mpctensor as mt
 from mpctensor.cli.arrays import check_output, read_inputs, write_outputs
-from mpctensor.cli.common import Inputs, OptionalConfig, Output, progress, say, session
+from mpctensor.cli.common import Inputs, OptionalConfig, Output, PublicNames, SecretNames, progress, say, session
 from mpctensor.graph.node import in_order
 from mpctensor.graph.special import Array
 from mpctensor.ops.shapes import concatenate
@@ -76,10 +76,8 @@ def infer(
     config: OptionalConfig = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Rows for each request.")] = None,
     float64: Annotated[bool, typer.Option("--float64", help="Run all floats in float64.")] = False,
-    public: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A constant that the parties may see.")
-    ] = None,
-    secret: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A constant that they may not see.")] = None,
+    public: PublicNames = None,
+    secret: SecretNames = None,
     compare: Annotated[bool, typer.Option("--compare", help="Print the error against plaintext.")] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Print the cost of each layer.")] = False,
     round_trip_ms: Annotated[float, typer.Option(min=0, help="The link for the profile's estimate.")] = 40,

@@ -10,7 +10,7 @@ import typer
 
 import mpctensor as mt
 from mpctensor.cli.arrays import check_output, deliver, read_inputs
-from mpctensor.cli.common import Config, Inputs, Output, Users, progress, say, say_unusable
+from mpctensor.cli.common import Config, Inputs, Output, PublicNames, SecretNames, Users, progress, say, say_unusable
 from mpctensor.client.connection import Connection
 from mpctensor.display import render_table
 from mpctensor.owners import catalog
@@ -42,9 +42,15 @@ def publish(
     config: Config,
     users: Users = None,
     size: Annotated[list[str] | None, typer.Option(metavar="AXIS=N,N", help="Lengths for a dynamic axis.")] = None,
+    public: PublicNames = None,
+    secret: SecretNames = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print what would be public.")] = False,
 ) -> None:
-    """Publish an ONNX model on every lane, replacing any of that name."""
-    loaded = mt.load_onnx(file)
+    """Publish an ONNX model on every lane, replacing any of that name, and print all that is public of it."""
+    loaded = mt.load_onnx(file, public=public or (), secret=secret or ())
+    say(loaded.disclosure())
+    if dry_run:
+        return
     with _all_lanes(config) as lanes:
         for lane in lanes:
             with lane.use():
