@@ -33,16 +33,22 @@ class Audit:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, Lock()
-        self._torn = self._unsynced = False
+        self._unsynced = False
 
     def _append(self, line: str, sync: bool) -> None:
-        with self._path.open("ab", buffering=0) as file:
+        with self._path.open("a+b", buffering=0) as file:
             with self._lock:
-                # A full disk may have cut the last line short.
-                data, self._torn = ("\n" * self._torn + line + "\n").encode(), True
-                while data:
-                    data = data[file.write(data) :]
-                self._torn, self._unsynced = False, self._unsynced or not sync
+                # A crash can leave half a line, and a full disk must not.
+                end = file.seek(0, os.SEEK_END)
+                is_torn = end and os.pread(file.fileno(), 1, end - 1) != b"\n"
+                data = ("\n" * bool(is_torn) + line + "\n").encode()
+                try:
+                    while data:
+                        data = data[file.write(data) :]
+                except OSError:
+                    file.truncate(end)
+                    raise
+                self._unsynced = self._unsynced or not sync
             if sync:
                 os.fsync(file.fileno())
 

@@ -78,5 +78,6 @@ def verify(folder: Path, role: int, progress: Progress) -> tuple[int, list[str]]
         if not (path := folder / name).is_file():
             problems.append(f"{name} is missing")
         elif path.stat().st_size != files[name] or not (name in _OTHER_FILES or share_files.is_whole(path, role)):
-            problems.append(f"{name} is damaged")
+            owner = next((other for other in range(3) if other != role and share_files.is_whole(path, other)), None)
+            problems.append(f"{name} is damaged" if owner is None else f"{name} is a file of party{owner}")
     return len(files.keys() - _OTHER_FILES), problems

@@ -34,7 +34,7 @@ class Found(NamedTuple):
 
 def _brief(copy: wire_pb2.Copy) -> wire_pb2.Copy:
     """All that decides which write stands, and what may replace it."""
-    fields = ("key", "version", "edition", "born", "origin", "consented", "payer")
+    fields = ("key", "version", "edition", "born", "origin", "consented", "payer", "users")
     entry = copy.entry if copy.entry.deleted else wire_pb2.Entry(**{name: getattr(copy.entry, name) for name in fields})
     return wire_pb2.Copy(entry=entry, committed=copy.committed, damaged=copy.damaged, outdated=copy.outdated)
 
@@ -214,6 +214,8 @@ class Entries:
         with self._links.uninterrupted():
             edition = self._next_edition(key)
             deletion = wire_pb2.Entry(key=key, version=edition, edition=edition, deleted=True, payer=entry.payer)
+            # So that they are told of the deletion, even by a party whose peers have missed it.
+            deletion.users.extend(entry.users)
             self.raise_problems(self.adopt(deletion, []), tolerated=1)
         return deletion
 

@@ -7,9 +7,10 @@ from mpctensor.client.operator import Operator
 from mpctensor.errors import AccessError, PartyError
 from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import PARTIES
-from mpctensor.transport.copies import behind, label_of, lacking, standing
+from mpctensor.transport.copies import TWO_LOST, behind, label_of, lacking, standing
 from mpctensor.transport.diagnosis import ask_health
 from party import policy
+from party.limits import connections_problem
 from party.state import State
 
 # Each look verifies more of the files that have not been read since the party started, or since they changed.
@@ -37,7 +38,7 @@ def _entry_problems(state: State, caller: str) -> list[str]:
             if entry.deleted:
                 problem = f"it has missed the deletion of {{}}; {remedy}"
             elif len(lacking(copies, entry)) > 1:
-                problem = "it and another party lack {}; restore a backup, or have the owners store or delete them"
+                problem = f"it and another party lack {{}}; {TWO_LOST}"
             elif any(copy.damaged for copy in copies[role]):
                 problem = f"its shares of {{}} are damaged; {remedy}"
             else:
@@ -53,7 +54,12 @@ def _problems(state: State, caller: str) -> list[str]:
         answers = list(pool.map(lambda peer: ask_health(cluster, peer, credentials), state.peers))
     links = [f"from there, {answer}" for answer in answers if isinstance(answer, Exception)]
     stale_file = state.roster.problem and f"it keeps its last good cluster file, since {state.roster.problem}"
-    own = [stale_file, state.key_problem, state.folder.problem()]
+    own = [stale_file, state.key_problem, state.folder.problem(), connections_problem(len(state.sessions))]
+    own += [
+        f"it refuses the client {name}, as that name was revoked; see `mpctensor client renew`"
+        for name in cluster.clients
+        if not state.is_client(name)
+    ]
     return [*filter(None, own), *(links or _entry_problems(state, caller))]
 
 
@@ -62,6 +68,7 @@ def report(state: State, caller: str, thorough: bool) -> wire_pb2.Health:
         problems=_problems(state, caller) if thorough else (),
         version=rpc.VERSION,
         release=version("mpctensor"),
+        caller=caller,
         lane=state.lane,
         draining=state.admission.draining,
         settings=state.roster.cluster.settings,

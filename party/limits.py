@@ -1,5 +1,6 @@
-"""Refusing a job that is too large before it allocates."""
+"""Refusing what is too large or too much, before it allocates."""
 
+import resource
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,9 @@ _VIEWS = ("transpose", "broadcast", "windows", "slice")
 # These read their inputs where they lie.
 _IN_PLACE = (*_VIEWS, "contract", "sum", "mean", "take")
 _SORT_BYTES = 400
+MAX_CONNECTIONS, MAX_CONNECTIONS_OF_A_CLIENT = 256, 64
+# A connection takes six sockets, and its job opens files.
+_FILES_OF_A_CONNECTION, _SPARE_FILES = 8, 128
 
 
 class Exhausted(Exception):
@@ -44,6 +48,13 @@ def peak_bytes(plan: Plan, wanted: Collection[int], constants: Collection[int]) 
                 sizes[-1] += sizes[source] * is_free
                 live -= sizes[source] * (not is_free)
     return peak
+
+
+def connections_problem(connections: int) -> str:
+    """Why a party with so many can take no more."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    most = min(MAX_CONNECTIONS, (files - _SPARE_FILES) // _FILES_OF_A_CONNECTION)
+    return f"all its {most} connections are taken; its limit is {files} open files" * (connections >= most)
 
 
 def check_holding(own: int, others: int, limits: Limits) -> None:

@@ -249,7 +249,9 @@ def check_results(facts: Facts, client: str, digest: str, results: Lineage, inpu
     """`results` are the client's. Every other owner behind them must have approved the job."""
     approvals = {owner: _approval(facts, owner, digest) for owner in sorted(results.owners - {client})}
     if missing := [owner for owner, approval in approvals.items() if approval is None]:
-        raise AccessError(f"{', '.join(missing)} has not approved job {digest[:12]}; any change needs a new approval")
+        ended = any(_live(facts, approval_key(owner, digest)) for owner in missing)
+        why = "a revocation ended an earlier approval" if ended else "any change needs a new approval"
+        raise AccessError(f"{', '.join(missing)} has not approved job {digest[:12]}; {why}")
     for owner, approval in approvals.items():
         if approval is not None and not approval.consented and any(_was_hidden(facts, owner, e) for e in inputs):
             raise AccessError(
@@ -279,7 +281,8 @@ def complete_job_write(
     # An approval covers only the entry that was there when the job was reviewed.
     is_taken = replaced is not None and not replaced.deleted and replaced.origin != digest
     if replaced is not None and is_taken and not is_author and replaced.version > approved_at:
-        raise AccessError(f"the job would replace {path_of(entry.key)}, {remedy}")
+        since = ", which was stored after the job was approved" * bool(approved_at)
+        raise AccessError(f"the job would replace {path_of(entry.key)}{since}, {remedy}")
     sources = [source for source in lineage.sources if source.owner != client]
     for source in lineage.sources.difference(sources):
         if is_author and not source.foreign:
@@ -290,11 +293,3 @@ def complete_job_write(
         foreign = source.foreign or not approved_at
         sources.append(source._replace(users=source.users | new, granted=source.granted | new, foreign=foreign))
     entry.sources.extend(_recorded(facts, client, sources, entry.users))
-
-
-def runs_once(job: wire_pb2.Job) -> bool:
-    """Whether the job's outcome is kept, so that every run by anyone gets the same.
-
-    Each run would else draw new shuffles and round anew, and enough runs could tell far more than one.
-    """
-    return bool(job.stored) and (bool(job.results) or len({write.target.entry.owner for write in job.writes}) > 1)

@@ -198,12 +198,13 @@ def _bind_inputs(visit: Visit, work: Evaluation, job: wire_pb2.Job) -> list[wire
 
 
 def _outcome(visit: Visit, work: Evaluation, job: wire_pb2.Job, digest: str) -> tuple[dict[int, Secret], bool]:
-    """A job's results and writes by position, and whether they are new. They are stored before anyone gets one."""
+    """A job's results and writes by position, and whether they are new.
+
+    They are stored before anyone gets one. Each run would else shuffle and round anew, and enough runs could tell far
+    more than was approved.
+    """
     results, writes, key = positions_of(job.results), positions_of(job.writes), policy.outcome_key(digest)
     positions = sorted({*results, *writes})
-    if not policy.runs_once(job):
-        work.run(visit.p, results, writes)
-        return dict(zip(positions, work.secrets(positions), strict=True)), True
     read = {source.entry.SerializeToString(): source for source in job.stored}.values()
     with visit.entries.held(key) as copies:
         # An outcome goes when an input is replaced, and a run that has waited since must not make another.

@@ -9,12 +9,21 @@ import logging
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from threading import RLock
 
 from mpctensor.errors import AccessError
-from mpctensor.transport.cluster import PARTIES, Cluster, History, file_stamp, load_cluster, read_certificate
+from mpctensor.transport.cluster import (
+    PARTIES,
+    Cluster,
+    History,
+    file_stamp,
+    load_cluster,
+    load_history,
+    read_certificate,
+)
 from mpctensor.transport.identity import fingerprint
 from party.audit import Audit
 from party.store import sync_folder
@@ -31,9 +40,10 @@ class Roster:
         self.problem = ""
         """Why the file as it stands is not in use."""
         self._seen, self._active = self._read_ledger()
-        self._active |= set(owners) - self._seen.keys()
-        self._saved, self._tried = True, 0.0
-        self._adopt(load_cluster(cluster_file, lane))
+        self._saved, self._tried, cluster = True, 0.0, load_cluster(cluster_file, lane)
+        # Those who left before this party kept a ledger.
+        self._seen = dict.fromkeys(set(owners) - cluster.clients.keys(), History()) | self._seen
+        self._adopt(cluster)
 
     def _read_ledger(self) -> tuple[dict[str, History], set[str]]:
         try:
@@ -68,21 +78,33 @@ class Roster:
             own, filed = seen.get(name, History()), cluster.history.get(name, History())
             revoked, member = max(own.revoked, filed.revoked), cluster.clients.get(name)
             shown = fingerprint(member.certificate) if member else ""
-            is_in_good_standing = not revoked or (name in self._active and filed.revoked <= own.revoked)
-            if member and (is_in_good_standing or shown in (own.certificate, filed.certificate)):
+            # Absent until now, or revoked in the file since this party last looked.
+            has_left = (name in seen and name not in self._active) or filed.revoked > own.revoked
+            if member and (not has_left or shown in (own.certificate, filed.certificate)):
                 active.add(name)
                 if name not in self._active or shown != own.certificate:
                     self._audit.record("renew" if name in self._active else "add", name, certificate=shown)
-                seen[name] = History(shown, revoked)
-            elif name in self._active:
+                # The same certificate undoes a slip in the file. A new one may mean that the old key was stolen.
+                is_new_key = (
+                    name in seen and name not in self._active and shown != own.certificate and not filed.revoked
+                )
+                seen[name] = History(shown, time.time_ns() if is_new_key else revoked)
+                continue
+            if name in self._active:
+                log.warning("%s is no longer a client", name)
                 self._audit.record("revoke", name)
-                seen[name] = History(own.certificate, max(revoked, time.time_ns()))
-            elif revoked:
-                seen[name] = History(own.certificate, revoked)
+            seen[name] = History(own.certificate, revoked)
         changed = (seen, active) != (self._seen, self._active)
         self._seen, self._active, self.cluster, self._stamps = seen, active, cluster, cluster.stamps
         if changed:
             self._save()
+
+    def _revoke(self, history: dict[str, History]) -> None:
+        """A revocation does not wait for the rest of the file to be put right."""
+        known = self.cluster.history
+        if new := {name: h for name, h in history.items() if h.revoked > known.get(name, History()).revoked}:
+            clients = {name: member for name, member in self.cluster.clients.items() if name not in new}
+            self._adopt(replace(self.cluster, clients=clients, history=known | new))
 
     def refresh(self, paths: Iterable[Path] | None = None) -> Cluster:
         """Read the files again if one of them, or of these, has changed. A bad file leaves the last good one in use."""
@@ -101,6 +123,8 @@ class Roster:
                 except (OSError, ValueError) as error:
                     if self.problem != str(error):
                         log.error("it keeps the last good cluster file, since %s", error)
+                    with suppress(OSError, ValueError, TypeError):
+                        self._revoke(load_history(self._file))
                     self._stamps, self.problem = before, str(error)
             if paths is None and not (self._saved and self._ledger.exists()):
                 self._save()

@@ -2,12 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from mpctensor.transport import rpc
+from mpctensor.transport.cluster import local_socket
 from mpctensor.transport.rpc import grpc
 from party import chores
 from party.service import MAX_CALLS, Service
@@ -27,31 +29,38 @@ class Server:
             maximum_concurrent_rpcs=MAX_CALLS,
         )
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        self._shown = self.state.identity()
 
-    def _configuration(self) -> Any:
-        cluster, own = self._shown
-        trusted = b"".join(member.certificate for member in (*cluster.parties, *cluster.clients.values()))
-        return grpc.ssl_server_certificate_configuration([(own.key, own.certificate)], trusted)
+    def _listen(self, address: str) -> int:
+        shown = [self.state.identity()]
 
-    def _configuration_if_changed(self) -> Any:
-        self.state.roster.refresh()
-        before, self._shown = self._shown, self.state.identity()
-        return None if before == self._shown else self._configuration()
+        def configuration() -> Any:
+            cluster, own = shown[0]
+            trusted = b"".join(member.certificate for member in (*cluster.parties, *cluster.clients.values()))
+            return grpc.ssl_server_certificate_configuration([(own.key, own.certificate)], trusted)
+
+        def if_changed() -> Any:
+            self.state.roster.refresh()
+            before, shown[0] = shown[0], self.state.identity()
+            return None if before == shown[0] else configuration()
+
+        tls = grpc.dynamic_ssl_server_credentials(configuration(), if_changed, require_client_authentication=True)
+        return int(self._server.add_secure_port(address, tls))
 
     def start(self) -> int:
         """Listen, and return the port."""
-        tls = grpc.dynamic_ssl_server_credentials(
-            self._configuration(), self._configuration_if_changed, require_client_authentication=True
-        )
-        address = self._shown[0].parties[self.state.role].listen
+        state = self.state
+        address = state.roster.cluster.parties[state.role].listen
         try:
-            port = self._server.add_secure_port(address, tls)
+            port = self._listen(address)
         except RuntimeError:
             raise OSError(f"cannot listen on {address}: it is in use, or is not an address of this host") from None
+        with suppress(RuntimeError):
+            name = local_socket(state.role, state.lane, f"{address.rpartition(':')[0]}:{port}")
+            self._listen(f"unix-abstract:{name}")
+            state.local_socket = name
         self._server.start()
-        chores.start(self.state)
-        return int(port)
+        chores.start(state)
+        return port
 
     def watch(self) -> None:
         """To be called every moment, so that a client who leaves the cluster file is seen to have left."""

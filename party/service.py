@@ -1,7 +1,6 @@
 """The gRPC service: who is calling, their sessions, and their lines of requests."""
 
 import logging
-import resource
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,24 +11,21 @@ from typing import Any
 from mpctensor.errors import AccessError, PartyError
 from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import PARTIES
-from mpctensor.transport.identity import canonical
+from mpctensor.transport.identity import canonical, fingerprint
 from mpctensor.transport.links import Links, LostPeer, Switchboard
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader, delimited, frames, is_all_known, parse
 from party import health, metrics, policy, requests
-from party.limits import Exhausted
+from party.limits import MAX_CONNECTIONS, MAX_CONNECTIONS_OF_A_CLIENT, Exhausted, connections_problem
 from party.sessions import Session
 from party.state import State
 from party.store import SECTIONS
 from party.upkeep import upkeep
 from party.visit import Answer, Caller, Visit
 
-MAX_CONNECTIONS, MAX_CONNECTIONS_OF_A_CLIENT = 256, 64
 # A connection is Attach, Watch, Run and perhaps one more from the client, and a Link from each other party.
 _CLIENT_CALLS = 4
 MAX_CALLS = MAX_CONNECTIONS * (_CLIENT_CALLS + 2) + 64
-# It takes six sockets here, and a job opens files.
-_FILES_OF_A_CONNECTION, _SPARE_FILES = 8, 128
 log = logging.getLogger("party")
 Handler = Callable[[Any, Any, str], Iterator[bytes]]
 
@@ -131,7 +127,7 @@ class Service:
             raise ValueError(f"it speaks protocol {rpc.VERSION} and the caller {version}; install the same release")
         ended = Event()
         if context.add_callback(ended.set):
-            yield delimited(wire_pb2.Attached(instance=self._state.instance))
+            yield delimited(wire_pb2.Attached(instance=self._state.instance, caller=caller))
             ended.wait()
 
     def end_revoked_sessions(self) -> None:
@@ -143,13 +139,11 @@ class Service:
 
     def _attach(self, request: bytes, context: Any, client: str) -> Iterator[bytes]:
         sessions, key = self._state.sessions, (client, parse(wire_pb2.Attach, request).session)
-        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        most = min(MAX_CONNECTIONS, (files - _SPARE_FILES) // _FILES_OF_A_CONNECTION)
         with self._lock:
             if sum(name == client for name, _ in list(sessions)) >= MAX_CONNECTIONS_OF_A_CLIENT:
                 raise Exhausted(f"a client may have {MAX_CONNECTIONS_OF_A_CLIENT} connections")
-            if len(sessions) >= most:
-                raise Exhausted(f"it takes {most} connections at once, with its limit of {files} open files")
+            if problem := connections_problem(len(sessions)):
+                raise Exhausted(problem)
             if key in sessions:
                 sessions[key].end()
             session = sessions[key] = Session(_certificate_of(context))
@@ -183,8 +177,10 @@ class Service:
         opened = reader.read_message(wire_pb2.Open)
         session = Session(certificate) if name in PARTIES else state.sessions.get((name, opened.session))
         if session is None or len(opened.line) > 64:
-            raise ValueError("the session has ended, or the line's name is too long")
-        with closing(Links(state.role, *state.identity(), self.switchboard, name, opened.line)) as links:
+            raise ValueError(f"it has no such session for {name}, or the line's name is too long")
+        with closing(
+            Links(state.role, *state.identity(), self.switchboard, fingerprint(certificate), opened.line)
+        ) as links:
             context.add_callback(links.interrupt)
             caller = Caller(name, certificate, session, reader, links)
             try:

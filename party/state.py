@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.cluster import Cluster, Credentials, file_stamp, load_credentials, load_party
+from mpctensor.transport.cluster import Cluster, Credentials, by_local_socket, file_stamp, load_credentials, load_party
 from mpctensor.transport.links import Links
 from party.audit import Audit
 from party.entries import erase_orphans
@@ -28,7 +28,7 @@ class State:
         self.role, self.lane, self.instance = role, lane, os.urandom(16)
         self._key_file, self._credentials = key_file, load_party(cluster_file, role, key_file, lane)[1]
         self._credentials_from: object = None
-        self.key_problem = ""
+        self.key_problem = self.local_socket = ""
         self.folder = Folder(folder)
         self.store, self.audit, self.weights = Store(folder, role), Audit(folder / "audit.log"), Weights()
         owners = {key.owner for key in self.store.keys(wire_pb2.TENSORS, wire_pb2.MODELS, wire_pb2.APPROVALS)}
@@ -54,7 +54,7 @@ class State:
                 self.key_problem = f"it keeps its last good key and certificate, since {error}"
                 log.error(self.key_problem)
             self._credentials_from = source
-        return cluster, self._credentials
+        return by_local_socket(cluster, self.role, self.local_socket), self._credentials
 
     def held_bytes(self, client: str | None = None) -> int:
         return sum(session.held_bytes for (name, _), session in list(self.sessions.items()) if client in (None, name))

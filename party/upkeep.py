@@ -13,7 +13,7 @@ from mpctensor.protocol.scheduler import Step
 from mpctensor.protocol.shares import Bits
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import PARTIES
-from mpctensor.transport.copies import Copies, disagreement, label_of, lacking, standing
+from mpctensor.transport.copies import Copies, disagreement, label_of, lacking, path_of, standing
 from mpctensor.transport.streams import type_of
 from party.limits import share_bytes
 from party.share_files import Share, dtype_of, value_of
@@ -88,7 +88,7 @@ def _repair(visit: Visit, request: wire_pb2.Upkeep, copies: Copies) -> bool:
                 lost,
                 f"lost {label_of(entry.key)} while it was in the format of release 0.2, in which only this party "
                 "could tell whether it had overflowed. Restore its backup; or, if its owner knows that it raised no "
-                "RangeError, pass --assume-in-range",
+                f"RangeError, pass --assume-in-range {path_of(entry.key)}",
             )
         for tensor in header.tensors:
             tensor.checked = False

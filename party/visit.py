@@ -41,8 +41,8 @@ class Caller:
     links: Links
 
     def check(self, roster: Roster) -> None:
-        if roster.caller(self.certificate) != self.name:
-            raise AccessError("this certificate now has another name")
+        if (name := roster.caller(self.certificate)) != self.name:
+            raise AccessError(f"its cluster file now has this certificate as {name} and not {self.name}")
 
 
 def _cost(account: Account) -> wire_pb2.Cost:

@@ -10,7 +10,7 @@ from mpctensor.cli.infer import infer
 from mpctensor.client.draft import Draft
 from mpctensor.graph.node import in_order
 from mpctensor.onnx.steps import OPERATORS, operator
-from mpctensor.owners.recording import Recording, frozen
+from mpctensor.owners.recording import Recording
 from tests.checks import assert_right
 from tests.models import build, normal
 
@@ -52,7 +52,8 @@ def program(loaded):
     with Recording(None):
         outputs = loaded.run({"x": X}).values()
         nodes = [node for y in outputs for node in (y.node, y.node.invalid) if node is not None]
-        return frozen(Draft(in_order(nodes))).SerializeToString()
+        draft = Draft(in_order(nodes))
+        return draft.program + draft.public_bytes()
 
 
 CUT = "g = Greater(x, c) y = Cast<to=1>(g)"

@@ -130,6 +130,28 @@ def test_two_clients_with_one_subject(served):
     assert "bob and clone have the same subject name" in served.run("client", "add", "clone.crt", expect=1)
 
 
+def test_a_slip_in_a_clients_line_is_named_and_undone(served, tmp_path):
+    for path in served.folder.glob("*.*"):
+        shutil.copy(path, tmp_path)
+    with mt.connect(served.alice), mt.connect(tmp_path / "alice.toml"):
+        mt.store("slip", [1.0], users=["bob"])
+        with mt.joint_job(tmp_path / "job") as job:
+            job.reveal("x", mt.load("slip"), to="bob")
+        mt.approve_job(tmp_path / "job")
+        good = served.cluster.read_text()
+        served.cluster.write_text(good.replace('"alice" =', '"alcie" ='))
+        try:
+            with pytest.raises(mt.AccessError, match="as alcie and not alice"):
+                mt.load("slip")
+            with pytest.raises(mt.PartyError, match="as alcie and not alice"):
+                mt.connect(tmp_path / "alice.toml")
+            assert "as alcie and not alice" in served.run("status", "-c", tmp_path / "alice.toml", expect=1)
+        finally:
+            served.cluster.write_text(good)
+    with mt.connect(served.bob):
+        assert mt.run_job(tmp_path / "job")["x"] == 1
+
+
 def test_a_second_party_on_one_state_folder_touches_nothing(served):
     (partial := served.state(0) / "tensors/alice/x/1.partial").parent.mkdir(parents=True)
     partial.touch()
@@ -292,7 +314,7 @@ def test_a_disk_that_cannot_be_written(small_disk, fault):
                 mt.load(name)
     served.status()
     assert not list(served.folder.glob("party?-state/*/*/*/*.p*"))
-    assert json.loads((served.state(1) / "audit.log").read_text().splitlines()[-1])
+    assert all(map(json.loads, (served.state(1) / "audit.log").read_text().splitlines()))
 
 
 def test_a_damaged_kernel_cache_costs_only_a_compilation(tmp_path):

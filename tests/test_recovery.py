@@ -1,5 +1,6 @@
 """Repair, refresh, backups and the removal of a departed client's data."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -223,6 +224,26 @@ def test_what_two_parties_lost_is_reported_and_can_be_deleted(served):
     served.status()
 
 
+def test_two_backups_from_before_a_refresh_and_a_deletion(served):
+    with mt.connect(served.alice):
+        mt.publish_model("old", mt.load_onnx(two_layers()[0]), ["bob"])
+        for role in (0, 1):
+            served.run("backup", f"party{role}", f"late{role}")
+        mt.store("later", [1])
+    served.run("model", "delete", "old", "-c", served.alice)
+    served.run("refresh")
+    served.stop(0, 1)
+    for role in (0, 1):
+        shutil.rmtree(served.state(role))
+        shutil.copytree(served.folder / f"late{role}", served.state(role))
+    served.start(0, 1)
+    with mt.connect(served.bob), pytest.raises(mt.AccessError, match="does not exist"):
+        mt.run_model("alice/old", {"x": normal(1, 4)})
+    served.run("data", "delete", "later", "-c", served.alice)
+    served.run("repair", "party2")
+    read_back(served)
+
+
 def test_a_departed_clients_data_is_removed(served):
     with mt.connect(served.folder / "carol.toml"):
         mt.store("own", np.ones(1000), users=["bob"])
@@ -262,8 +283,12 @@ def test_data_of_0_2_is_rewritten_so_that_it_can_be_repaired(tmp_path, lost):
         if lost is None:
             wait_until(lambda: (served.state(2) / "audit.log").read_text().count('"refresh"') == 9)
             shutil.rmtree(served.state(lost := 2))
-        elif lost:
-            assert "--assume-in-range" in served.run("repair", "party1", expect=1)
-        served.run("repair", f"party{lost}", *["--assume-in-range"] * (lost == 1))
+        if lost == 1:
+            flags = re.findall(r"--assume-in-range \S+", served.run("repair", "party1", expect=1))
+            flags.remove("--assume-in-range alice/wrapped")
+            assert "1 failed" in served.run("repair", "party1", *" ".join(flags).split(), expect=1)
+            with mt.connect(served.alice):
+                mt.delete("wrapped")
+        served.run("repair", f"party{lost}")
         read_back_0_2(served, wrapped=lost != 1)
         served.status()

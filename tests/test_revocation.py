@@ -15,7 +15,7 @@ from tests import raw
 from tests.models import normal, two_layers
 from tests.served import command, wait_until
 
-NAMES = "bob", "linked", "hardlinked", "replaced", "revoked", "removed", "thief"
+NAMES = "bob", "linked", "hardlinked", "replaced", "revoked", "removed", "thief", "during"
 
 
 @pytest.fixture(scope="module")
@@ -127,15 +127,18 @@ def test_a_line_removed_by_hand_is_a_revocation(folder):
     command("client", "add", own / "removed.crt", cwd=folder)
     with pytest.raises(mt.AccessError, match="a new client needs a new name"):
         mt.connect(own / "removed.toml")
+    assert "it refuses the client removed" in command("status", "-c", folder / "bob.toml", expect=1)
     command("client", "renew", own / "removed.crt", cwd=folder)
     with mt.connect(own / "removed.toml"):
         assert mt.load("pay").reveal() == 3
 
 
-def test_revoke_does_not_claim_what_a_party_would_ignore(tmp_path):
-    command("init", tmp_path, "--client", "alice", "--client", "bob")
-    (tmp_path / "bob.crt").unlink()
-    before = (tmp_path / "cluster.toml").read_text()
-    assert "bob.crt does not exist" in command("client", "revoke", "alice", cwd=tmp_path, expect=1)
-    assert (tmp_path / "cluster.toml").read_text() == before
-    command("client", "revoke", "bob", cwd=tmp_path)
+def test_revoking_while_the_rest_of_the_file_is_wrong(folder):
+    with mt.connect(folder / "during.toml"):
+        (folder / "bob.crt").rename(folder / "moved")
+        try:
+            assert "bob.crt does not exist" in command("client", "revoke", "during", cwd=folder)
+            with pytest.raises(mt.AccessError, match="revoked"):
+                mt.RttTensor(1).reveal()
+        finally:
+            (folder / "moved").rename(folder / "bob.crt")

@@ -105,6 +105,32 @@ CASES = {
         second.close()
         assert whose() == "alice"
     """,
+    "a task leaves a newer one open": """
+        async def login():
+            return connect("bob")
+        async def main():
+            with connect("alice") as alice:
+                (bob,) = await asyncio.gather(login())
+                assert whose() == "refused"
+                with alice.use():
+                    assert whose() == "alice"
+                bob.close()
+                assert whose() == "alice"
+        asyncio.run(main())
+    """,
+    "a notebook's cells with await": """
+        import ast
+        def cell(code):
+            if (awaited := eval(compile(code, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), globals())):
+                asyncio.run(awaited)
+        cell("await asyncio.sleep(0); alice = connect('alice')")
+        cell("assert whose() == 'alice'; plain = mt.plaintext()")
+        cell("await asyncio.sleep(0); bob = connect('bob')")
+        cell("assert whose() == 'bob'")
+        cell("await asyncio.sleep(0); assert whose() == 'bob'")
+        cell("with alice.use(): assert whose() == 'alice'")
+        cell("bob.close(); assert whose() == 'plaintext'")
+    """,
     "a shared tensor is never stored in plaintext": """
         with connect("alice"):
             x = mt.RttTensor(1)

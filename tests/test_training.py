@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mpctensor as mt
-from party.execution import load_plan
+from mpctensor.transport.streams import load_plan
 from tests.checks import assert_right
 
 
@@ -116,6 +116,6 @@ def test_a_repeated_step_is_the_same_program_and_holds_no_more(secure, monkeypat
     w, x, adam = np.ones(3, np.float32), mt.RttTensor(np.eye(3, dtype=np.float32)), mt.optim.Adam()
     for _ in range(8):
         w = adam.step(w, mt.grad(lambda w: np.tanh(x @ w).sum())(w))
-    assert len({job.program for job in jobs[3:]}) == 1
-    assert load_plan(jobs[-1].program) is load_plan(jobs[-2].program)
-    assert all(len(job.keep) == len(job.release) for job in jobs[3:])
+    assert len({job.compute.graph.program for job in jobs[3:]}) == 1
+    assert load_plan(jobs[-1].compute.graph.program) is load_plan(jobs[-2].compute.graph.program)
+    assert all(len(job.compute.graph.keep) == len(job.release) for job in jobs[3:])

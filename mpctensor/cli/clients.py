@@ -62,7 +62,7 @@ def renew(certificate: Certificate, cluster: ClusterFile = CLUSTER) -> None:
 @client.command()
 def revoke(name: str, cluster: ClusterFile = CLUSTER) -> None:
     """Refuse a client from its next job on, and end its approvals. What it has stored stays, but no one can use it."""
-    with editing(cluster) as document:
+    with editing(cluster, check=False) as document:
         file = document.get("clients", {}).pop(name, None)
         if file is None:
             raise ValueError(f"{cluster} has no client {name!r}")
@@ -72,3 +72,7 @@ def revoke(name: str, cluster: ClusterFile = CLUSTER) -> None:
             known = ""
         _history(document, name).update(certificate=known, revoked=datetime.now(UTC))
     say(f"Revoked {name}.")
+    try:
+        load_cluster(cluster)
+    except (OSError, ValueError) as error:
+        say(f"A running party honours that, but ignores all other changes, and could not start, since {error}")

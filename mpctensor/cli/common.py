@@ -27,6 +27,7 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="A .npz file for th
 Users = Annotated[list[str] | None, typer.Option("--user", help="A client who may use it. May be repeated.")]
 PublicNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A constant that the parties may see.")]
 SecretNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A constant that they may not see.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 OptionalConfig = Annotated[
     Path | None, typer.Option("--config", "-c", help="A client config. Without it, three local parties are started.")
 ]

@@ -1,5 +1,6 @@
 """`mpctensor data`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 import mpctensor as mt
 from mpctensor.cli.arrays import read_arrays
-from mpctensor.cli.common import Config, Users, say, say_unusable
+from mpctensor.cli.common import Config, Users, Yes, say, say_unusable
 from mpctensor.cli.table_files import read_table
 from mpctensor.display import render_table
 from mpctensor.graph.kinds import KINDS
@@ -41,6 +42,7 @@ def upload(
         mt.store(name, mt.tables.Table(values, columns).values if columns else values, users or (), columns)
     size = list(values) if isinstance(values, dict) else f"shape {values.shape}"
     say(f"Stored {path_of(key)} with {size}" + f" and columns {columns}" * bool(columns))
+    say(f"Its users: {', '.join(users or ['only you'])}.")
 
 
 @data.command("list")
@@ -63,12 +65,13 @@ def list_data(config: Config) -> None:
 
 
 @data.command("delete")
-def delete_data(name: str, config: Config) -> None:
+def delete_data(name: str, config: Config, yes: Yes = False) -> None:
     """Delete your stored data, and all that other clients have stored that derives from it."""
     with mt.connect(config) as session:
-        before = {path_of(entry.key) for entry, _ in catalog.listing(session, wire_pb2.TENSORS) if entry.sources}
+        own = wire_pb2.Name(owner=session.name, name=catalog.own_name(session, name))
+        entries = [entry for entry, _ in catalog.listing(session, wire_pb2.TENSORS) if entry.key.owner != own.owner]
+        derived = ", ".join(path_of(entry.key) for entry in entries if any(s.entry == own for s in entry.sources))
+        if derived and not yes and sys.stdin.isatty():
+            typer.confirm(f"This also erases {derived}. Go on?", abort=True)
         mt.delete(name)
-        after = {path_of(entry.key) for entry, _ in catalog.listing(session, wire_pb2.TENSORS)}
-        path = path_of(catalog.name_of(name, session.name))
-    derived = sorted(before - after - {path})
-    say(f"Deleted {path}" + f", and what derived from it: {', '.join(derived)}" * bool(derived) + ".")
+    say(f"Deleted {path_of(own)}" + f", and what derived from it: {derived}" * bool(derived) + ".")

@@ -8,7 +8,7 @@ import typer
 
 import mpctensor as mt
 from mpctensor.cli.arrays import check_output, deliver
-from mpctensor.cli.common import Config, Output, say
+from mpctensor.cli.common import Config, Output, Yes, say
 from mpctensor.client.connection import Connection
 from mpctensor.display import render_table
 from mpctensor.owners import catalog
@@ -30,7 +30,7 @@ def review(file: Path, config: Config) -> None:
 def approve(
     file: Path,
     config: Config,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an approval back.")] = False,
 ) -> None:
     """Approve exactly this job."""

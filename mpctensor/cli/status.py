@@ -8,24 +8,30 @@ import typer
 from mpctensor.cli.common import Config, say
 from mpctensor.transport import cluster as files
 from mpctensor.transport import rpc, wire_pb2
-from mpctensor.transport.cluster import PARTIES, Cluster
-from mpctensor.transport.diagnosis import ask_health
+from mpctensor.transport.cluster import PARTIES, Cluster, Credentials
+from mpctensor.transport.diagnosis import ask_health, name_problem
 from mpctensor.transport.identity import date_problem
 
 _RENEWAL_DAYS = 30
 
 
-def _findings(cluster: Cluster, lane: int, role: int, answer: wire_pb2.Health | Exception) -> list[str]:
+def _findings(
+    cluster: Cluster, credentials: Credentials, lane: int, role: int, answer: wire_pb2.Health | Exception
+) -> list[str]:
     if isinstance(answer, Exception):
         return [str(answer)]
+    theirs, ours = (answer.release, answer.version), (version("mpctensor"), rpc.VERSION)
+    if theirs != ours:
+        return [
+            "it runs release {} (protocol {}) and this is {} ({}); install the same one everywhere".format(
+                *theirs, *ours
+            )
+        ]
     dates = date_problem(cluster.parties[role].certificate, _RENEWAL_DAYS)
+    name = name_problem(answer.caller, cluster, credentials)
     checks = {
-        f"it runs release {answer.release} and this is {version('mpctensor')}; install the same one everywhere": (
-            (answer.version, answer.release) != (rpc.VERSION, version("mpctensor"))
-        ),
-        "its cluster file has another `distant` or `lanes`; copy one file to all": (
-            answer.settings != cluster.settings
-        ),
+        f"it {name}": bool(name),
+        "its cluster file has another `distant` or `lanes`; copy one file to all": answer.settings != cluster.settings,
         f"it serves lane {answer.lane}; start it with --lane {lane}": answer.lane != lane,
         "it is shutting down; start it again": answer.draining,
         f"its certificate {dates}": bool(dates),
@@ -46,11 +52,8 @@ def status(config: Config) -> None:
         healthy = False
         say(f"PROBLEM: {files.NOT_LISTED}")
     for (cluster, lane, role), answer in zip(places, answers, strict=True):
-        problems = _findings(cluster, lane, role, answer)
-        say(
-            "\n  ".join(
-                [f"{PARTIES[role]} at {cluster.parties[role].address}: {'PROBLEM' if problems else 'ok'}", *problems]
-            )
-        )
+        problems = _findings(cluster, credentials, lane, role, answer)
+        where = PARTIES[role] + f", lane {lane}," * (cluster.lanes > 1) + f" at {cluster.parties[role].address}"
+        say("\n  ".join([f"{where}: {'PROBLEM' if problems else 'ok'}", *problems]))
         healthy &= not problems
     raise typer.Exit(0 if healthy else 1)

@@ -69,8 +69,8 @@ def read_table(path: Path, header: bool | None = None) -> tuple[Array, list[str]
         raise ValueError(f"{path} needs a row of column names, and the same number of cells in every row")
     if header is None and path.suffix.lower() != ".parquet" and _could_be_data(names):
         raise ValueError(
-            f"{path} needs a row of column names, and the same number of cells in every row. Its first such row could "
-            "be data, and column names are public: add names, or pass --no-header. If it is the names, pass --header."
+            f"the row of {path} that would give the column names could be data, and names are public. Add names or "
+            "pass --no-header; if that row is the names, pass --header. All rows must have the same number of cells."
         )
     filled: Array = ~np.asarray(empty.all(1)) if len(names) > 1 else np.ones(len(values), bool)
     if not filled.any():

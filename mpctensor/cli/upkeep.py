@@ -1,19 +1,30 @@
 """Commands for a party's operator, beside the running party and with its key."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mpctensor.cli.common import CLUSTER, ClusterFile, KeyFile, Party, StateFolder, progress, role_of, say, state_of
+from mpctensor.cli.common import (
+    CLUSTER,
+    ClusterFile,
+    KeyFile,
+    Party,
+    StateFolder,
+    Yes,
+    progress,
+    role_of,
+    say,
+    state_of,
+)
 from mpctensor.client.operator import Operator
 from mpctensor.errors import AccessError, PartyError
 from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import PARTIES, load_cluster, load_party
-from mpctensor.transport.copies import Place, key_at, label_of, lacking, standing
+from mpctensor.transport.copies import Copies, Place, behind, key_at, label_of, lacking, path_of, standing
 from mpctensor.transport.identity import check_name
 
 Lane = Annotated[int | None, typer.Option(min=0, help="By default, every lane.")]
@@ -35,13 +46,17 @@ def _operators(name: str | None, cluster: Path, key: Path | None, lane: int | No
 
 
 def _each(
-    operator: Operator, action: "wire_pb2.Upkeep.Action", places: Sequence[Place], title: str, assume: bool = False
+    operator: Operator,
+    action: "wire_pb2.Upkeep.Action",
+    places: Sequence[Place],
+    title: str,
+    in_range: Collection[str] = (),
 ) -> list[Place]:
     """Returns those that failed. One entry's trouble does not hold up the rest, but a party's absence does."""
     failed = []
     for place in progress(places, title) if places else ():
         try:
-            operator.ask(action, place, assume)
+            operator.ask(action, place, path_of(key_at(place)) in in_range)
         except (PartyError, AccessError) as error:
             if isinstance(error, PartyError) and error.is_absent:
                 raise PartyError(error.party, f"{error.problem}. Nothing is lost: run this again") from None
@@ -55,25 +70,30 @@ def _conclude(verb: str, done: int, failed: int, advice: str = "") -> None:
     raise typer.Exit(1 if failed else 0)
 
 
+def _needs_repair(copies: Copies, role: int) -> bool:
+    """Any party that has missed a deletion catches up on the way."""
+    entry = standing(copies)
+    return entry is not None and (role in lacking(copies, entry) or (entry.deleted and bool(behind(copies))))
+
+
 def repair(
     name: Party,
     cluster: ClusterFile = CLUSTER,
     key: KeyFile = None,
     lane: Lane = None,
     assume_in_range: Annotated[
-        bool, typer.Option("--assume-in-range", help="Also rebuild data of release 0.2 whose range checks are lost.")
-    ] = False,
+        list[str] | None,
+        typer.Option(metavar="OWNER/NAME", help="Data of release 0.2 that is known not to have overflowed."),
+    ] = None,
 ) -> None:
     """Rebuild your party's missing, damaged or stale shares from the other two. All three must be serving."""
     role, tried, failed = role_of(name), 0, 0
     for operator in _operators(name, cluster, key, lane):
         say(f"Verifying the files of {name}.")
         inventory = operator.inventory([math.inf if peer == role else 0 for peer in range(3)])
-        places = [
-            place for place, copies in inventory.items() if (e := standing(copies)) and role in lacking(copies, e)
-        ]
+        places = [place for place, copies in inventory.items() if _needs_repair(copies, role)]
         tried += len(places)
-        failed += len(_each(operator, wire_pb2.Upkeep.REPAIR, places, "Repairing", assume_in_range))
+        failed += len(_each(operator, wire_pb2.Upkeep.REPAIR, places, "Repairing", assume_in_range or ()))
     _conclude("Repaired", tried - failed, failed)
 
 
@@ -95,7 +115,7 @@ def purge(
     party: Annotated[str | None, typer.Option(help="Whose key to use.")] = None,
     cluster: ClusterFile = CLUSTER,
     key: KeyFile = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Delete all that a departed client stored, and all that derives from it, at all three parties."""
     tried = failed = 0
@@ -106,11 +126,14 @@ def purge(
         ]
         derived = [p for p, e in entries.items() if not e.deleted and any(s.entry.owner == name for s in e.sources)]
         if own:
-            say("\n  ".join(["This deletes:", *(label_of(key_at(place)) for place in dict.fromkeys(own + derived))]))
+            live = [place for place in dict.fromkeys(own + derived) if not entries[place].deleted]
+            say("\n  ".join(["This deletes:", *(label_of(key_at(place)) for place in live)]))
             if not yes:
                 typer.confirm("Delete them for good?", abort=True)
         tried += len(own)
         failed += len(_each(operator, wire_pb2.Upkeep.PURGE, own, "Deleting"))
+    if not tried:
+        raise ValueError(f"the parties hold nothing of a client named {name}")
     _conclude("Deleted", tried - failed, failed)
 
 
@@ -119,7 +142,7 @@ def backup(
     folder: Annotated[Path, typer.Argument(help="A new folder for the copy.")],
     cluster: ClusterFile = CLUSTER,
     state: StateFolder = None,
-    lane: Annotated[int, typer.Option(min=0, help="Which replica.")] = 0,
+    lane: Annotated[int, typer.Option(min=0, help="Which replica. Each needs a backup of its own.")] = 0,
     verify: Annotated[bool, typer.Option("--verify", help="Only check a backup that was made earlier.")] = False,
 ) -> None:
     """Copy your party's state folder while it runs, and check the copy."""
@@ -129,5 +152,8 @@ def backup(
     if not verify:
         backups.create(state or state_of(cluster, name, lane), role, folder, partial(progress, description="Copying"))
     count, problems = backups.verify(folder, role, partial(progress, description="Verifying"))
-    say("\n".join(problems) or f"{folder} is a whole backup of {name}, with {count} share files.")
+    say(
+        "\n".join(problems)
+        or f"{folder} is a whole backup of {name}{f'-lane{lane}' * bool(lane)}, with {count} share files."
+    )
     raise typer.Exit(1 if problems else 0)

@@ -38,7 +38,7 @@ _DROPPED = (
     "tensors from before then are gone. Stored data is safe, and new tensors work."
 )
 _IN_DOUBT = "The write may or may not have taken effect; when all three parties are up, check, or repeat it."
-_IDLE_SECONDS = 0.5
+_IDLE_SECONDS = 0.25
 
 
 def _writes(request: wire_pb2.Request) -> bool:
@@ -58,6 +58,7 @@ class Connection(Session):
         self.identity = credentials.certificate, cluster.parties[0].address
         self._name = cluster.name_of(credentials.certificate)
         self._lock, self._closing = threading.RLock(), threading.Event()
+        self._was_busy = False
         self._next_handle = self._first_valid_handle = 1
         self._released: deque[int] = deque()
         self._constants = Constants(self._released.extend)
@@ -103,7 +104,8 @@ class Connection(Session):
     def _release_when_idle(self) -> None:
         """Releases go with the next request. If none comes, other clients should not have to wait for the memory."""
         while not self._closing.wait(_IDLE_SECONDS):
-            if self._released and self._lock.acquire(blocking=False):
+            was_busy, self._was_busy = self._was_busy, False
+            if self._released and not was_busy and self._lock.acquire(blocking=False):
                 try:
                     handles, channels = self._take_released(), list(self.remote.channels.values())
                 finally:
@@ -201,6 +203,8 @@ class Connection(Session):
                 if isinstance(error, PartyError) and error.is_absent and _writes(request):
                     raise PartyError(error.party, f"{error.problem}. {_IN_DOUBT}") from None
                 raise
+            finally:
+                self._was_busy = True
         for active in profile.active.get():
             active.add(results, labels)
         if results[1].outputs != results[2].outputs:

@@ -15,6 +15,8 @@ from mpctensor.transport.streams import Reader, delimited, frames
 
 # When a party reports a lost peer, the time for that peer's own, more telling, error to arrive.
 _GRACE_SECONDS = 2
+# How a party ends a busy line and an idle one when it loses a peer.
+_SECONDARY = grpc.StatusCode.ABORTED, grpc.StatusCode.CANCELLED
 
 
 class Line:
@@ -56,7 +58,7 @@ class Line:
     def _ended(self, role: int) -> None:
         if not self._settled.is_set():
             self._failed.append(role)
-            secondary = self._calls[role].code() == grpc.StatusCode.ABORTED and len(self._failed) < 3
+            secondary = self._calls[role].code() in _SECONDARY and len(self._failed) < 3
             self._close_soon(_GRACE_SECONDS * secondary)
 
     def lose(self, role: int) -> None:
@@ -71,15 +73,22 @@ class Line:
         lost = {}
         for role in list(self._failed):
             call = self._calls[role]
-            if call.code() != grpc.StatusCode.ABORTED:
+            if call.code() not in _SECONDARY:
                 return error_of(role, call, self._cluster)
-            lost[role] = blamed(call)
+            if call.code() == grpc.StatusCode.ABORTED:
+                lost[role] = blamed(call)
         if self._silent is not None:
             return PartyError(self._silent, f"at {self._cluster.parties[self._silent].address} is down or frozen")
         witness = next((role for role, peer in lost.items() if peer not in lost), next(iter(lost), None))
+        if witness is None and self._failed:
+            return PartyError(
+                self._failed[0], "has lost another party, or is down or frozen; `mpctensor status` says why"
+            )
         if witness is None:
             return RuntimeError("the connection was closed during the job")
-        return PartyError(lost[witness], f"is down or frozen, or party{witness} cannot reach it")
+        return PartyError(
+            lost[witness], f"is down or frozen, or party{witness} cannot reach it; `mpctensor status` says why"
+        )
 
     def close(self) -> None:
         self._settled.set()

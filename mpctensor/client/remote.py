@@ -15,7 +15,7 @@ from mpctensor.errors import PartyError
 from mpctensor.transport import rpc, wire_pb2
 from mpctensor.transport.cluster import Cluster, Credentials
 from mpctensor.transport.copies import Copies, Place, place_of
-from mpctensor.transport.diagnosis import diagnose, error_of
+from mpctensor.transport.diagnosis import diagnose, error_of, name_problem
 from mpctensor.transport.rpc import grpc
 from mpctensor.transport.streams import Reader
 
@@ -74,10 +74,12 @@ class Remote:
             self._watches[role] = rpc.Watch(self.cluster, role, self.credentials)
         try:
             for role in list(attach):
-                instance = self._confirm(role, self._attached[role]).instance
-                if self._instances.get(role) == instance:
+                attached = self._confirm(role, self._attached[role])
+                if problem := name_problem(attached.caller, self.cluster, self.credentials):
+                    raise PartyError(role, problem)
+                if self._instances.get(role) == attached.instance:
                     self.on_dropped()
-                self._instances[role] = instance
+                self._instances[role] = attached.instance
                 attach.remove(role)
             for role in list(watch):
                 self._confirm(role, self._watches[role].call)

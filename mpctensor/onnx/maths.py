@@ -141,9 +141,9 @@ def softsign(x: Tensor) -> Tensor:
     return elementwise.quotient(x, 1 + abs(x), kind(x), size=1, positive=True)
 
 
-@operator("Dropout", structural=[1, 2])
-def dropout(x: Tensor, rate: Any = 0.5, training: Any = None, *, seed: int = 0, ratio: float = 0.5) -> Any:
-    if training and (rate is None or rate > 0):
+@operator("Dropout", structural=[2])
+def dropout(x: Tensor, rate: Any = None, training: Any = None, *, seed: int = 0, ratio: Any = 0.5) -> Any:
+    if training and (rate is None or not rate.is_public or rate.reveal() > 0):
         raise ValueError("dropout in training mode is not supported; export the model in eval mode")
     return x, constant(np.ones(x.shape), BOOL)
 

@@ -3,9 +3,10 @@
 import fcntl
 import hashlib
 import re
+import socket
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class Member:
     file: Path
     address: str = ""
     listen: str = ""
+    local_socket: str = ""
+    """To be used instead of the address, which a party's own host may be unable to reach."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,8 @@ def _read(path: Path, maker: str) -> bytes:
             fcntl.flock(file, fcntl.LOCK_SH)
             return file.read()
     except FileNotFoundError:
-        raise FileNotFoundError(f"{path} does not exist; `mpctensor {maker}` writes it") from None
+        source = " for its owner, who has it" * (path.suffix == ".crt")
+        raise FileNotFoundError(f"{path} does not exist; `mpctensor {maker}` writes it{source}") from None
 
 
 def _table(content: bytes, path: Path) -> dict[str, Any]:
@@ -162,6 +166,12 @@ def _history(table: dict[str, Any], path: Path) -> dict[str, History]:
     return history
 
 
+def load_history(path: Path) -> dict[str, History]:
+    """Whatever else is wrong with the file."""
+    table = _table(_read(path, "assemble"), path).get("history", {})
+    return _history(_fields(table, f"[history] in {path}", {}, dict.fromkeys(table, dict)), path)
+
+
 def load_cluster(path: Path, lane: int = 0, content: bytes | None = None) -> Cluster:
     """With `content`, the cluster that the file would describe if it held that."""
     stamps = {path: file_stamp(path)}
@@ -212,8 +222,23 @@ def load_credentials(key_file: Path, certificates: bytes) -> Credentials:
     raise ValueError(f"{key_file} is not the private key of the certificate that goes with it")
 
 
+def local_socket(role: int, lane: int, listen: str) -> str:
+    """The name of an abstract Unix socket on which a party also listens."""
+    return f"mpctensor-party{role}-lane{lane}-{hashlib.sha256(listen.encode()).hexdigest()[:16]}"
+
+
+def by_local_socket(cluster: Cluster, role: int, name: str) -> Cluster:
+    parties = [replace(party, local_socket=name) if i == role else party for i, party in enumerate(cluster.parties)]
+    return replace(cluster, parties=tuple(parties))
+
+
 def load_party(path: Path, role: int, key_file: Path, lane: int = 0) -> tuple[Cluster, Credentials]:
+    """As a party's operator sees the cluster."""
     cluster = load_cluster(path, lane)
+    name = local_socket(role, lane, cluster.parties[role].listen)
+    with socket.socket(socket.AF_UNIX) as probe:
+        if not probe.connect_ex(f"\0{name}"):
+            cluster = by_local_socket(cluster, role, name)
     return cluster, load_credentials(key_file, cluster.parties[role].certificate)
 
 

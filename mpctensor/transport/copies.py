@@ -16,6 +16,12 @@ Place = tuple["wire_pb2.Section", str, str]
 _KINDS = {wire_pb2.MODELS: "the model ", wire_pb2.APPROVALS: "the approval ", wire_pb2.OUTCOMES: "the outcome of "}
 
 
+TWO_LOST = (
+    "restore their backups, or have the owner store it again or delete it. To go back to an earlier write that both "
+    "have, remove the entry's folder at the third party and repair that one"
+)
+
+
 def place_of(key: wire_pb2.Key) -> Place:
     return key.section, key.owner, key.name
 
@@ -38,7 +44,13 @@ def standing(copies: Copies) -> wire_pb2.Entry | None:
     everywhere = set.intersection(*({copy.entry.edition for copy in own} for own in copies))
     effective = [copy for own in copies for copy in own if copy.committed or copy.entry.edition in everywhere]
     newest = max(effective, key=lambda copy: (copy.entry.edition, not copy.damaged), default=None)
-    return None if newest is None else newest.entry
+    if newest is None:
+        return None
+    if not newest.entry.deleted and len(lacking(copies, newest.entry)) > 1:
+        # Two parties have gone back to before a refresh. Theirs is the same value, and can be rebuilt.
+        same = (copy.entry for copy in effective if copy.entry.version == newest.entry.version and not copy.damaged)
+        return next((entry for entry in same if len(lacking(copies, entry)) < 2), newest.entry)
+    return newest.entry
 
 
 def lacking(copies: Copies, entry: wire_pb2.Entry) -> list[int]:
@@ -83,8 +95,7 @@ def disagreement(copies: Copies) -> PartyError | None:
         other = f"and neither does party{roles[1]}" if len(roles) == 2 else "and neither do the others"
         return PartyError(
             role,
-            f"does not hold the newest write of {path} intact, {other}, so it cannot be rebuilt; "
-            "restore their backups, or have its owner store it again or delete it",
+            f"does not hold the newest write of {path} intact, {other}, so it cannot be rebuilt; " + TWO_LOST,
         )
     if any(copy.entry.edition == entry.edition for copy in copies[role]):
         return damage(role, entry.key)

@@ -34,6 +34,11 @@ def error_of(role: int, call: Any, cluster: Cluster) -> PartyError | AccessError
     return PartyError(role, f"at {cluster.parties[role].address} is down or frozen ({details})")
 
 
+def name_problem(given: str, cluster: Cluster, credentials: Credentials) -> str:
+    own = cluster.name_of(credentials.certificate)
+    return f"knows this certificate as {given} and not {own}; compare the cluster files" * (own not in (None, given))
+
+
 def _shown_certificate(address: str) -> bytes:
     host, _, port = address.rpartition(":")
     # This handshake only fetches the certificate, to compare it with the pinned one.

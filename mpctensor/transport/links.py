@@ -105,7 +105,8 @@ class Links:
 
     def _pull(self, call: Iterator[bytes]) -> Iterator[bytes]:
         while True:
-            self.flush()
+            if any(self._pending.values()):
+                self.flush()
             frame = next(call, None)
             if frame is None:
                 return

@@ -30,6 +30,7 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", FRAME_BYTES + 1024),
     ("grpc.http2.lookahead_bytes", 8 * FRAME_BYTES),
     ("grpc.http2.max_frame_size", 2 * FRAME_BYTES),
+    ("grpc.server_handshake_timeout_ms", 12_000),
     ("grpc.so_reuseport", 0),
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
@@ -68,7 +69,8 @@ def open_channel(cluster: Cluster, role: int, credentials: Credentials, *pings: 
         ("grpc.min_reconnect_backoff_ms", 12_000),
     ]
     tls = grpc.ssl_channel_credentials(party.certificate, credentials.key, credentials.certificate)
-    return grpc.secure_channel(party.address, tls, [*options(*pings), *own])
+    target = f"unix-abstract:{party.local_socket}" if party.local_socket else party.address
+    return grpc.secure_channel(target, tls, [*options(*pings), *own])
 
 
 def method(name: str) -> str:

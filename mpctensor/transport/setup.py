@@ -18,8 +18,8 @@ NEXT = ".next"
 
 
 @contextmanager
-def editing(path: Path) -> Iterator[Any]:
-    """A cluster file as a TOML document, which is written back if it is still valid.
+def editing(path: Path, check: bool = True) -> Iterator[Any]:
+    """A cluster file as a TOML document, which is written back unless a `check` finds it invalid.
 
     The file is changed in place: a new one under its name would not reach a party that reads it through a link or
     a mount.
@@ -32,7 +32,8 @@ def editing(path: Path) -> Iterator[Any]:
             raise ValueError(f"{path} is not valid TOML, so nothing was changed: {error}") from None
         yield document
         content = tomlkit.dumps(document).encode()
-        load_cluster(path, content=content)
+        if check:
+            load_cluster(path, content=content)
         file.seek(0)
         file.write(content)
         file.truncate()

@@ -27,10 +27,12 @@ class Attach(_message.Message):
     def __init__(self, version: _Optional[int] = ..., session: _Optional[bytes] = ...) -> None: ...
 
 class Attached(_message.Message):
-    __slots__ = ("instance",)
+    __slots__ = ("instance", "caller")
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     instance: bytes
-    def __init__(self, instance: _Optional[bytes] = ...) -> None: ...
+    caller: str
+    def __init__(self, instance: _Optional[bytes] = ..., caller: _Optional[str] = ...) -> None: ...
 
 class Unhold(_message.Message):
     __slots__ = ("session", "handles")
@@ -456,17 +458,19 @@ class Status(_message.Message):
     def __init__(self, thorough: _Optional[bool] = ...) -> None: ...
 
 class Health(_message.Message):
-    __slots__ = ("version", "release", "lane", "draining", "settings", "problems")
+    __slots__ = ("version", "release", "lane", "draining", "settings", "problems", "caller")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     LANE_FIELD_NUMBER: _ClassVar[int]
     DRAINING_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     version: int
     release: str
     lane: int
     draining: bool
     settings: bytes
     problems: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, version: _Optional[int] = ..., release: _Optional[str] = ..., lane: _Optional[int] = ..., draining: _Optional[bool] = ..., settings: _Optional[bytes] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
+    caller: str
+    def __init__(self, version: _Optional[int] = ..., release: _Optional[str] = ..., lane: _Optional[int] = ..., draining: _Optional[bool] = ..., settings: _Optional[bytes] = ..., problems: _Optional[_Iterable[str]] = ..., caller: _Optional[str] = ...) -> None: ...
