@@ -1,12 +1,12 @@
-"""Parties with one safeguard taken out, to show that a test would notice."""
+"""Parties with something taken out: a safeguard, to show that a test would notice, or what they must not need."""
 
 from pathlib import Path
 
 from mpctensor.client import local
 
 
-def start_without(monkeypatch, safeguard):
-    """Applies to the local parties that start from now on, and to this process."""
+def start_without(monkeypatch, safeguard, here=True):
+    """Applies to the local parties that start from now on, and if `here` to this process."""
     command = local.party_command
 
     def patched(*arguments):
@@ -17,7 +17,8 @@ def start_without(monkeypatch, safeguard):
         return words, environment
 
     monkeypatch.setattr(local, "party_command", patched)
-    safeguard(monkeypatch.setattr)
+    if here:
+        safeguard(monkeypatch.setattr)
 
 
 def agreement_on_tensors(patch):
@@ -86,3 +87,22 @@ def narrow_models(patch):
         return format1_pb2.Job.FromString(extra.SerializeToString()).SerializeToString()
 
     _general_writes(patch, "run_model", writes)
+
+
+def inexact_functions(patch):
+    """Each party's are off in a way of its own, and by far more than on any processor."""
+    import math
+    import random
+
+    import numba
+    import numpy as np
+
+    def skewed(function):
+        return lambda *arguments: function(*arguments) * (1 + random.uniform(-0.3, 0.3))
+
+    # numba looks the real ones up when it first compiles.
+    numba.njit(lambda: 0)()
+    for module in (np, math):
+        for name in ("exp", "log", "log2", "sqrt", "sin", "cos", "tanh"):
+            patch(module, name, skewed(getattr(module, name)))
+    patch(np.linalg, "solve", skewed(np.linalg.solve))

@@ -43,16 +43,16 @@ def files(tmp_path):
 
 def test_infer(cluster, files):
     config, expected = cluster.parties.config("client"), two_layers()[1](normal(35, 4))
-    output = cli("infer", "m.onnx", "x.npy", "--batch-size", 8, "--compare", "--profile", cwd=files)
+    output = command("infer", "m.onnx", "x.npy", "--batch-size", 8, "--compare", "--profile", cwd=files)
     assert all(text in output for text in ("largest error", "Gemm h", "Estimate for a 40 ms"))
     assert_right(np.load(files / "outputs.npz")["y"], expected, steps=3)
-    assert "exists" in cli("infer", "m.onnx", "x.npy", cwd=files, expect=1)
+    assert "exists" in command("infer", "m.onnx", "x.npy", cwd=files, expect=1)
     np.savez(files / "x.npz", x=normal(35, 4).astype(float))
-    cli("infer", "m.onnx", "x.npz", "-c", config, "--overwrite", cwd=files)
+    command("infer", "m.onnx", "x.npz", "-c", config, "--overwrite", cwd=files)
     assert_right(np.load(files / "outputs.npz")["y"], expected, steps=3)
-    assert "no column names" in cli("infer", "m.onnx", "x.csv", "-o", "o.npz", cwd=files, expect=1)
-    assert "not a .npy" in cli("infer", "m.onnx", "m.onnx", "-o", "o.npz", cwd=files, expect=1)
-    assert "takes {'x'" in cli("infer", "m.onnx", "z=x.npy", "-o", "o.npz", cwd=files, expect=1)
+    assert "no column names" in command("infer", "m.onnx", "x.csv", "-o", "o.npz", cwd=files, expect=1)
+    assert "not a .npy" in command("infer", "m.onnx", "m.onnx", "-o", "o.npz", cwd=files, expect=1)
+    assert "takes {'x'" in command("infer", "m.onnx", "z=x.npy", "-o", "o.npz", cwd=files, expect=1)
 
 
 @pytest.mark.parametrize("body", ["y = Softmax<axis=0>(x)", "y = CumSum(x, zero)"])
@@ -108,9 +108,9 @@ def test_a_first_row_that_could_be_data_is_not_made_public(tmp_path, first):
 def test_the_user_can_say_what_the_first_row_is(cluster, tmp_path):
     (tmp_path / "t.csv").write_text("7,2019,True\n8,1,False\n")
     upload = "data", "upload", tmp_path / "t.csv", "first-row", "--overwrite", "-c", cluster.parties.config("alice")
-    assert "--no-header" in cli(*upload, expect=1)
-    assert "shape (2, 3) and columns ['column0', 'column1', 'column2']" in cli(*upload, "--no-header")
-    assert "shape (1, 3) and columns ['7', '2019', 'True']" in cli(*upload, "--header")
+    assert "--no-header" in command(*upload, expect=1)
+    assert "shape (2, 3) and columns ['column0', 'column1', 'column2']" in command(*upload, "--no-header")
+    assert "shape (1, 3) and columns ['7', '2019', 'True']" in command(*upload, "--header")
     (tmp_path / "t.csv").write_text(CSV.replace("-7", "-7,1"))
     for header in (True, False):
         with pytest.raises(ValueError, match="cells"):
@@ -126,11 +126,11 @@ def test_true_and_false_are_numbers(tmp_path):
 
 def test_setting_up_in_the_wrong_order_names_the_next_step(tmp_path):
     assert "`mpctensor assemble` writes it" in cli("serve", "party0", cwd=tmp_path, expect=1)
-    assert "`mpctensor keygen` writes it" in cli("assemble", *["127.0.0.1:1"] * 3, cwd=tmp_path, expect=1)
-    cli("init", "--port", free_ports(3), cwd=tmp_path)
-    assert "is the cluster file" in cli("status", "-c", "cluster.toml", cwd=tmp_path, expect=1)
-    assert "carol.toml" in cli("keygen", "carol", cwd=tmp_path)
-    assert "`mpctensor client add` there too" in cli("status", "-c", "carol.toml", cwd=tmp_path, expect=1)
+    assert "`mpctensor keygen` writes it" in command("assemble", *["127.0.0.1:1"] * 3, cwd=tmp_path, expect=1)
+    command("init", "--port", free_ports(3), cwd=tmp_path)
+    assert "is the cluster file" in command("status", "-c", "cluster.toml", cwd=tmp_path, expect=1)
+    assert "carol.toml" in command("keygen", "carol", cwd=tmp_path)
+    assert "`mpctensor client add` there too" in command("status", "-c", "carol.toml", cwd=tmp_path, expect=1)
 
 
 def test_parquet(tmp_path):
@@ -186,12 +186,12 @@ def test_a_model_is_served_from_two_lanes(files):
                 words = [*COMMAND, "serve", name, "--lane", str(lane)]
                 served.processes[name, lane] = subprocess.Popen(words, cwd=files, stdout=subprocess.PIPE)
         assert all(b"listening" in process.stdout.readline() for process in served.processes.values())
-        cli("model", "publish", "m.onnx", "net", "--user", "bob", "--size", "n=1,4", "-c", "alice.toml", cwd=files)
-        assert "x: float32[4, 4]" in cli("model", "list", "-c", served.bob)
-        cli("model", "run", "alice/net", "x.npy", "-c", "bob.toml", cwd=files)
+        command("model", "publish", "m.onnx", "net", "--user", "bob", "--size", "n=1,4", "-c", "alice.toml", cwd=files)
+        assert "x: float32[4, 4]" in command("model", "list", "-c", served.bob)
+        command("model", "run", "alice/net", "x.npy", "-c", "bob.toml", cwd=files)
         assert_right(np.load(files / "outputs.npz")["y"], two_layers()[1](normal(35, 4)), steps=3)
         assert all(
             '"reveal"' in (files / state / "audit.log").read_text() for state in ("party0-state", "party0-lane1-state")
         )
-        cli("model", "delete", "net", "-c", served.alice)
-        assert "net" not in cli("model", "list", "-c", served.bob)
+        command("model", "delete", "net", "-c", served.alice)
+        assert "net" not in command("model", "list", "-c", served.bob)

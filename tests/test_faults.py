@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -166,9 +167,16 @@ def test_a_congested_link_and_a_paused_client(tmp_path):
                 ports = [int(address.split(":")[1]) for address in cluster.parties.addresses]
                 relay, values = Relay(ports, 0, bytes_per_second=125_000), np.arange(320_000)
                 write_cluster(cluster.parties.folder, [f"127.0.0.1:{port}" for port in relay.ports], ["client"])
-                with cluster.connect("client"):
+
+                def total(operand):
+                    with cluster.connect("client"):
+                        return (mt.RttTensor([1]) * operand()).sum().reveal()
+
+                # The first sends 2.6 MB from the client, and the second as much between the parties.
+                operands = lambda: mt.public(values), lambda: np.broadcast_to(mt.RttTensor(1), values.shape)
+                with ThreadPoolExecutor() as pool:
                     started = time.monotonic()
-                    assert mt.RttTensor(values).sum().reveal() == values.sum()
+                    assert list(pool.map(total, operands)) == [values.sum(), len(values)]
                 assert time.monotonic() - started > 20
             finally:
                 paused.send_signal(signal.SIGCONT)

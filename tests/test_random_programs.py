@@ -1,5 +1,7 @@
 """Random programs from the table of ops: each result is right or refused."""
 
+from collections import Counter
+
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -24,7 +26,7 @@ def fitted(x, shape):
     return np.tile(x.ravel(), -(-int(np.prod(shape)) // x.size))[: int(np.prod(shape))].reshape(shape)
 
 
-def check_step(case, arguments, dtype):
+def check_step(case, arguments, dtype, tally):
     """Each op is judged on the inputs that it really got, whatever scale and bound they carry by now."""
     values = mt.reveal(*[x.astype(np.float64) if x.dtype.kind == "f" else x for x in arguments])
     results = as_list(case.function(*arguments))
@@ -33,7 +35,9 @@ def check_step(case, arguments, dtype):
     for result, wanted in zip(results, map(np.asarray, expected), strict=True):
         got = result.reveal()
         assert not (np.isfinite(got) & ~np.isfinite(wanted)).any()
+        tally["NaN"] += bool((np.isfinite(wanted) & ~np.isfinite(got)).any())
         if np.isfinite(got).all():
+            tally["right"] += 1
             np.testing.assert_allclose(got, wanted, case.steps * BOUND[dtype], case.steps * BOUND[dtype])
     return results
 
@@ -49,7 +53,7 @@ def check_step(case, arguments, dtype):
     ),
     st.integers(0, 1000),
 )
-def test_right_or_refused(secure, dtype, first, rest, seed):
+def run_programs(tally, dtype, first, rest, seed):
     x = None
     for name, growth in [(first, 0), *rest]:
         case = CASES[name]
@@ -57,7 +61,13 @@ def test_right_or_refused(secure, dtype, first, rest, seed):
         if x is not None and arguments[0].dtype.kind == "f":
             arguments[0] = fitted(x.astype(dtype) * 2.0**growth, arguments[0].shape)
         try:
-            results = [y for y in check_step(case, arguments, dtype) if y.size]
+            results = [y for y in check_step(case, arguments, dtype, tally) if y.size]
         except mt.RangeError:
+            tally["RangeError"] += 1
             return
         x = np.nan_to_num(results[seed % len(results)])
+
+
+def test_right_or_refused(secure):
+    run_programs(tally := Counter())
+    assert tally["NaN"] + tally["RangeError"] < 0.02 * tally["right"]

@@ -22,7 +22,7 @@ def party_command(*arguments: object) -> tuple[list[str], dict[str, str]]:
     """The command and environment of a party process. It imports the `party` beside this package, never a user's."""
     root = str(Path(__file__).parents[2])
     start = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module('party', run_name='__main__')"
-    # A party calls BLAS only to fit tables, and idle BLAS threads would spin on its cores.
+    # A party never calls BLAS, and idle BLAS threads would spin on its cores.
     return [sys.executable, "-P", "-c", start, root, *map(str, arguments)], os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
 

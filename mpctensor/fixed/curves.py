@@ -1,11 +1,10 @@
 """Smooth functions on a bounded range: a table of polynomials, read at a secret index."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil, log2
+from functools import cache
+from pathlib import Path
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from mpctensor.fixed.number import Fixed, plain, ring_for
 from mpctensor.graph.kinds import Kind
@@ -16,8 +15,8 @@ from mpctensor.ring import arithmetic as ring
 from mpctensor.ring.table import Table
 from mpctensor.ring.words import U64, Words
 
-Function = Callable[[Words], Words]
-_GUARD_BITS = 5
+FILE = Path(__file__).with_suffix(".npz")
+GUARD_BITS = 5
 
 
 @dataclass(frozen=True)
@@ -31,25 +30,11 @@ class Curve:
     top: int
 
 
-def fit(function: Function, low: float, step_bits: int, rows: int, accuracy: int, scale: int) -> Curve:
-    """Interpolate at Chebyshev nodes from `low` on, with the lowest degree that reaches the accuracy."""
-    indices = round(low * 2**step_bits) + np.arange(rows)
-
-    def sample(offsets: Words) -> Words:
-        return function((indices + offsets[:, None]) / 2**step_bits)
-
-    probes = np.linspace(-1, 1, 17)
-    for degree in range(1, 12):
-        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))
-        coefficients = np.linalg.solve(polynomial.polyvander(nodes, degree), sample(nodes))
-        if np.abs(polynomial.polyvander(probes, degree) @ coefficients - sample(probes)).max() < 2.0**-accuracy:
-            break
-    else:
-        raise ValueError("no polynomial of a low degree fits the function")
-    columns = np.roll(coefficients, indices[0], axis=1) * 2.0 ** (scale + _GUARD_BITS)
-    offset_bits = accuracy + 2 + ceil(log2(np.abs(coefficients[1]).max()))
-    top = int(np.abs(coefficients).sum(0).max() * 2.0**scale * 1.001) + 2
-    return Curve(Table([[round(c) for c in column] for column in columns]), step_bits, offset_bits, scale, top)
+@cache
+def named(name: str, accuracy: int) -> Curve:
+    """`accuracy` is that of a kind. `fitting.py` writes the tables."""
+    with np.load(FILE) as curves:
+        return Curve(Table(curves[f"{name}.{accuracy}"].tolist()), *curves[f"{name}.{accuracy}.numbers"].tolist())
 
 
 def split_view(view: Words, scale: int, step_bits: int, offset_bits: int) -> tuple[Words, Words]:
@@ -70,7 +55,7 @@ async def evaluate(p: Party, curve: Curve, view: Words, scale: int, kind: Kind) 
     linear for them, and P0 knows the powers of `-r`.
     """
     degree = curve.table.columns - 1
-    shift = _GUARD_BITS + degree * curve.offset_bits
+    shift = GUARD_BITS + degree * curve.offset_bits
     bits = -(-(shift + ring_for(curve.top) + 1) // 8) * 8
     index, offset = split_view(view, scale, curve.step_bits, curve.offset_bits)
     offset = ring.resize(offset, bits)

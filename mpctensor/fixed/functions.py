@@ -3,26 +3,23 @@
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
-from math import ceil, exp, floor, log
-
-import numpy as np
+from math import ceil, floor
 
 from mpctensor.fixed import curves
 from mpctensor.fixed.comparisons import is_negative
 from mpctensor.fixed.number import Fixed, in_ring, plain, refine, rest, ring_for, with_room
-from mpctensor.graph import special
-from mpctensor.graph.kinds import Kind
+from mpctensor.graph.kinds import FLOAT32, Kind
 from mpctensor.protocol.arithmetic import reshare, weigh
 from mpctensor.protocol.boolean import bit_summand, expect_false, select, select_summand
 from mpctensor.protocol.lookup import look_up
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Bits, Summand, concatenate, elementwise
 from mpctensor.ring import arithmetic as ring
-from mpctensor.ring.encoding import encode
+from mpctensor.ring.exponential import LN2, exp, exp_of_fractions
 from mpctensor.ring.table import Table
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459230781640628620899862803482534")
-_ROWS = 256
+_QUARTER = Fraction(1, 4)
 
 
 async def _indexable(p: Party, x: Fixed, step_bits: int, offset_bits: int) -> Fixed:
@@ -33,7 +30,7 @@ async def _indexable(p: Party, x: Fixed, step_bits: int, offset_bits: int) -> Fi
     return await refine(p, x, scale, x.share.bits)
 
 
-async def _below_each(p: Party, x: Fixed, thresholds: list[float]) -> list[Bits]:
+async def _below_each(p: Party, x: Fixed, thresholds: list[Fraction]) -> list[Bits]:
     """Whether flat `x` is below each threshold. It may say no up to a quarter below, which spares the low bits."""
     raw = [int(threshold * 2**x.scale) for threshold in thresholds]
     shifted = concatenate([x.share.plus(p, -threshold) for threshold in raw])
@@ -43,7 +40,6 @@ async def _below_each(p: Party, x: Fixed, thresholds: list[float]) -> list[Bits]
 
 @dataclass(frozen=True)
 class _Saturating:
-    function: curves.Function
     left: int
     right: int | None
     """The value far to the right, or None if that is `x` itself."""
@@ -52,28 +48,24 @@ class _Saturating:
 
 
 SATURATING = {
-    "sigmoid": _Saturating(special.sigmoid, 0, 1, (4, 5)),
-    "tanh": _Saturating(np.tanh, -1, 1, (3, 4)),
-    "erf": _Saturating(special.erf, -1, 1, (2, 3)),
-    "gelu": _Saturating(special.gelu, 0, None, (3, 3)),
-    "gelu_tanh": _Saturating(special.gelu_tanh, 0, None, (3, 3)),
-    "softplus": _Saturating(special.softplus, 0, None, (4, 5)),
+    "sigmoid": _Saturating(0, 1, (4, 5)),
+    "tanh": _Saturating(-1, 1, (3, 4)),
+    "erf": _Saturating(-1, 1, (2, 3)),
+    "gelu": _Saturating(0, None, (3, 3)),
+    "gelu_tanh": _Saturating(0, None, (3, 3)),
+    "softplus": _Saturating(0, None, (4, 5)),
 }
 
 
-@cache
-def _saturating_curve(name: str, kind: Kind) -> tuple[curves.Curve, float]:
-    shape = SATURATING[name]
-    reach = shape.reach[kind.accuracy > 16]
-    curve = curves.fit(shape.function, -(2**reach), 7 - reach, _ROWS, kind.accuracy, kind.fraction)
-    return curve, 2**reach - 0.5
+def reach_of(name: str, kind: Kind) -> int:
+    return SATURATING[name].reach[kind is not FLOAT32]
 
 
 @elementwise
 async def saturating(p: Party, x: Fixed, name: str) -> Fixed:
     """A curve in the middle, and its tails outside."""
     shape, kind = SATURATING[name], x.kind
-    curve, edge = _saturating_curve(name, kind)
+    curve, edge = curves.named(name, kind.accuracy), 2 ** reach_of(name, kind) - Fraction(1, 2)
     wide = await _indexable(p, x, curve.step_bits, curve.offset_bits)
     middle, (left, not_right) = await p.together(
         curves.evaluate(p, curve, wide.share.view(), wide.scale, kind), _below_each(p, wide, [-edge, edge])
@@ -93,18 +85,10 @@ async def saturating(p: Party, x: Fixed, name: str) -> Fixed:
     return await rest(p, plain(share.plus(p, floor_value), kind, scale, top))
 
 
-@cache
-def _bounded_curve(name: str, kind: Kind) -> curves.Curve:
-    if name == "arctan":
-        return curves.fit(np.arctan, -2, 6, _ROWS, kind.accuracy + 2, kind.fraction)
-    wave = {"sin": np.sin, "cos": np.cos}[name]
-    return curves.fit(lambda turns: wave(2 * np.pi * turns), 0, 8, _ROWS, kind.accuracy + 2, kind.fraction)
-
-
 @elementwise
 async def arctan(p: Party, x: Fixed) -> Fixed:
     """For `|x| < 1.9`."""
-    curve = _bounded_curve("arctan", x.kind)
+    curve = curves.named("arctan", x.kind.accuracy)
     x = await _indexable(p, x, curve.step_bits, curve.offset_bits)
     return await rest(p, await curves.evaluate(p, curve, x.share.view(), x.scale, x.kind))
 
@@ -112,17 +96,25 @@ async def arctan(p: Party, x: Fixed) -> Fixed:
 @elementwise
 async def periodic(p: Party, x: Fixed, name: str) -> Fixed:
     """Sine or cosine. In turns the whole part does not matter, so the ring may wrap it away."""
-    curve = _bounded_curve(name, x.kind)
+    curve = curves.named(name, x.kind.accuracy)
     scale = max(x.top.bit_length(), x.scale) + x.kind.accuracy + 6
     turns = (await in_ring(p, x, scale)).share * round(2 ** (scale - x.scale) / (2 * _PI))
     return await rest(p, await curves.evaluate(p, curve, turns.view(), scale, x.kind))
 
 
-@cache
 def _exp_table(low: int, high: int, scale: int) -> Table:
     rows = max(32, 1 << (high - low).bit_length())
-    entries = {i % rows: round(exp(i) * 2.0**scale) for i in range(low, high + 1)}
+    entries = {i % rows: round(exp(i) * 2**scale) for i in range(low, high + 1)}
     return Table([[entries.get(row, 0) for row in range(rows)]])
+
+
+@cache
+def _exp_range(scale: int, limit: int | None) -> tuple[Fraction, Fraction, Table, int]:
+    """Where the result rounds to zero and where it passes `2**limit`, the table between those, and its bound."""
+    low, high = -(scale + 1) * LN2, Fraction(0) if limit is None else limit * LN2 + _QUARTER
+    # A thousandth covers the error of the two factors.
+    top = int(exp(high) * Fraction(1001, 1000) * 2**scale) + 2
+    return low, high, _exp_table(floor(low - _QUARTER), ceil(high), scale + 3), top
 
 
 @elementwise
@@ -130,9 +122,7 @@ async def exponential(p: Party, x: Fixed, extra_bits: int, at_most_zero: bool) -
     """`exp(m - r) = exp(i) exp(m's offset) exp(-r's offset)`: a table row, and one factor known to each side."""
     kind, scale = x.kind, x.kind.fraction + extra_bits
     factor_scale = kind.accuracy + (3 if at_most_zero else 6)
-    low, high = -(scale + 1) * log(2), 0 if at_most_zero else kind.limit * log(2) + 0.25
-    table = _exp_table(floor(low - 0.25), ceil(high), scale + 3)
-    top = int(exp(high) * 1.001 * 2**scale) + 2
+    low, high, table, top = _exp_range(scale, None if at_most_zero else kind.limit)
     shift = 3 + 2 * factor_scale
     x = await _indexable(p, x, 0, factor_scale)
 
@@ -140,8 +130,8 @@ async def exponential(p: Party, x: Fixed, extra_bits: int, at_most_zero: bool) -
         bits = shift + ring_for(top)
         index, offset = curves.split_view(x.share.view(), x.scale, 0, factor_scale)
         (row,), sign = look_up(p, index, table, bits)
-        factor = encode(np.exp(offset * ((1 if p.role else -1) * 2.0**-factor_scale)), factor_scale, 64)
-        scaled = ring.multiply(row if p.role else sign, ring.resize(factor, bits))
+        factor = exp_of_fractions(offset, factor_scale, 1 if p.role else -1, bits)
+        scaled = ring.multiply(row if p.role else sign, factor)
         return plain(await reshare(p, await weigh(p, [scaled], [scaled], bits), shift), kind, scale, top)
 
     result, below = await p.together(in_range(), _below_each(p, x, [low] if at_most_zero else [low, high]))

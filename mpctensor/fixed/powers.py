@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from math import log
-
-import numpy as np
+from math import isqrt
 
 from mpctensor.fixed import curves
 from mpctensor.fixed.number import Fixed, coarsen, confine, finish, in_ring, plain, rest, ring_for
@@ -16,28 +14,21 @@ from mpctensor.protocol.lookup import look_up
 from mpctensor.protocol.party import Party
 from mpctensor.protocol.shares import Shared, elementwise
 from mpctensor.ring.arithmetic import resize
+from mpctensor.ring.exponential import LN2
 from mpctensor.ring.table import Table
 
 # A position must index a table of 256 rows.
 _MAX_BITS = 254
-_MANTISSA_FUNCTIONS: dict[str, curves.Function] = {
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "rsqrt": lambda x: x**-0.5,
-    "reciprocal": lambda x: 1 / x,
-}
-
-
-@cache
-def _mantissa_curve(name: str, accuracy: int) -> curves.Curve:
-    return curves.fit(_MANTISSA_FUNCTIONS[name], 0.5 - 2.0**-6, 6, 128, accuracy, accuracy + 4)
+# Each function of `2**e` is the square root of 2 to this multiple of `e`.
+_HALF_POWERS = {"sqrt": 1, "rsqrt": -1, "reciprocal": -2}
 
 
 def _exponent_entry(name: str, exponent: int, scale: int) -> int:
-    """The function of `2**exponent`, at `scale`."""
+    """The function of `2**exponent`, rounded at `scale`."""
     if name == "log":
-        return round(exponent * log(2) * 2.0**scale)
-    return round(2.0 ** ({"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1}[name] * exponent + scale))
+        return round(exponent * LN2 * 2**scale)
+    halves = _HALF_POWERS[name] * exponent + 2 * scale
+    return (isqrt(4 << halves) + 1) // 2 if halves >= 0 else int(halves == -1)
 
 
 @cache
@@ -58,7 +49,7 @@ async def _decompose(
     both are arbitrary but within their bounds, and for zero the second is zero.
     """
     bits = x.signed_bits
-    curve = _mantissa_curve(name, accuracy)
+    curve = curves.named(name, accuracy)
     table, top = _exponent_table(name, bits, x.scale, scale)
     # The product with the factor is doubled, and `split_view` reads two bits above the mantissa's point.
     point = max(bits, curve.step_bits + curve.offset_bits)

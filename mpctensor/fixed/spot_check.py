@@ -1,6 +1,7 @@
 """Finding overflow in a matrix product without computing it in a larger ring (Freivalds' check)."""
 
-from math import log2, prod, sqrt
+from fractions import Fraction
+from math import ceil, isqrt, prod
 
 import numpy as np
 
@@ -16,14 +17,15 @@ from mpctensor.ring.words import U64, Words
 
 _MAX_WEIGHT_BITS = 16
 # Signed weights keep a sum of n terms below this many times sqrt(n), but for a chance of 1e-12.
-_DEVIATIONS = 7.5
+_DEVIATIONS = Fraction(15, 2)
 
 
 def _weight_bits(count: int, *operands: Fixed) -> int:
     """The most bits for which a weighted sum of `count` values in the promised range cannot wrap."""
     size = max(min(x.top.bit_length(), x.kind.promised + x.scale) for x in operands)
-    room = operands[0].share.bits - 3 - size - log2(min(count, _DEVIATIONS * sqrt(count)))
-    return max(1, min(_MAX_WEIGHT_BITS, int(room)))
+    # The bits of the lesser of n and _DEVIATIONS * sqrt(n), from its square.
+    growth = ((min(count**2, ceil(_DEVIATIONS**2 * count)) - 1).bit_length() + 1) // 2
+    return max(1, min(_MAX_WEIGHT_BITS, operands[0].share.bits - 3 - size - growth))
 
 
 def _weights(p: Party, shape: Shape, bits: int) -> Words:
@@ -43,7 +45,7 @@ async def check_contraction(p: Party, x: Fixed, y: Fixed, z: Fixed, batched: int
     # Keep the rounding noise, at most one unit for each entry, below the signal.
     shift = x.scale + y.scale - z.scale
     entries = prod(rows + columns)
-    noise = bits - 5 - shift - int(log2(min(entries, 4 * _DEVIATIONS**2 * sqrt(entries))) + 1)
+    noise = bits - 5 - shift - min(entries, isqrt(int(16 * _DEVIATIONS**4) * entries)).bit_length()
     while u_bits + v_bits > max(noise, 2):
         u_bits, v_bits = (u_bits - 1, v_bits) if u_bits > v_bits else (u_bits, v_bits - 1)
     u, v = _weights(p, rows, u_bits), _weights(p, columns, v_bits)
