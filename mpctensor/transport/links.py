@@ -95,9 +95,8 @@ class Links:
         self._outboxes = {peer: switchboard.outbox(client, line, peer, "writer") for peer in self.peers}
         self._guard, self._shielded, self._interrupted = Lock(), False, False
         request = wire_pb2.Link(client=client, line=line)
-        self._channels = [rpc.open_channel(cluster, peer, credentials) for peer in self.peers]
-        self._calls = [rpc.call(channel, "Link", request) for channel in self._channels]
-        self._readers = {peer: Reader(self._pull(call)) for peer, call in zip(self.peers, self._calls, strict=True)}
+        self._calls = {peer: rpc.PolledCall(cluster, peer, credentials, "Link", request) for peer in self.peers}
+        self._readers = {peer: Reader(self._pull(call.frames)) for peer, call in self._calls.items()}
         for outbox in self._outboxes.values():
             outbox.limited = role == 0
         self._pending: dict[int, list[Words]] = {peer: [] for peer in self.peers}
@@ -150,7 +149,7 @@ class Links:
     def cut(self, peer: int) -> None:
         """Give up on a peer, even in the middle of a write."""
         self._switchboard.hang_up(*self._name, peer)
-        self._calls[self.peers.index(peer)].cancel()
+        self._calls[peer].interrupt()
 
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:
@@ -166,5 +165,5 @@ class Links:
 
     def close(self) -> None:
         self.interrupt()
-        for channel in self._channels:
-            channel.close()
+        for call in self._calls.values():
+            call.close()

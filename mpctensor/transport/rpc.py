@@ -1,7 +1,9 @@
 """The gRPC settings that both ends share."""
 
 import os
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 # gRPC logs each failed handshake and fork to stderr. The errors that matter reach the caller.
@@ -57,7 +59,9 @@ def check_process() -> None:
         )
 
 
-def open_channel(cluster: Cluster, role: int, credentials: Credentials, *pings: int) -> grpc.Channel:
+def open_channel(
+    cluster: Cluster, role: int, credentials: Credentials, settings: list[tuple[str, Any]] | None = None
+) -> grpc.Channel:
     """A new connection that accepts only this party's own certificate."""
     global _user
     check_process()
@@ -70,7 +74,7 @@ def open_channel(cluster: Cluster, role: int, credentials: Credentials, *pings: 
     ]
     tls = grpc.ssl_channel_credentials(party.certificate, credentials.key, credentials.certificate)
     target = f"unix-abstract:{party.local_socket}" if party.local_socket else party.address
-    return grpc.secure_channel(target, tls, [*options(*pings), *own])
+    return grpc.secure_channel(target, tls, [*(settings or options()), *own])
 
 
 def method(name: str) -> str:
@@ -78,8 +82,25 @@ def method(name: str) -> str:
 
 
 def call(channel: grpc.Channel, name: str, request: Message, timeout: float | None = None) -> Any:
-    """A call with one request. gRPC's `SingleThreadedUnaryStream` must stay off: it leaks each call and its socket."""
     return channel.unary_stream(method(name))(request.SerializeToString(), timeout=timeout)
+
+
+class PolledCall:
+    """A call on its own connection, whose reader polls for frames. That spares each a hand-over between threads."""
+
+    def __init__(self, cluster: Cluster, role: int, credentials: Credentials, name: str, request: Message) -> None:
+        self._channel = open_channel(cluster, role, credentials, [*options(), ("SingleThreadedUnaryStream", 1)])
+        self.frames = call(self._channel, name, request)
+
+    def interrupt(self) -> None:
+        """From any thread. Cancelling the call instead would leave it unable to reach its end."""
+        self._channel.close()
+
+    def close(self) -> None:
+        """From the reader's thread. gRPC frees such a call, and its socket, only once it has been read to its end."""
+        self.interrupt()
+        with suppress(grpc.RpcError):
+            deque(self.frames, 0)
 
 
 class Watch:
@@ -89,7 +110,7 @@ class Watch:
     """
 
     def __init__(self, cluster: Cluster, role: int, credentials: Credentials) -> None:
-        self._channel = open_channel(cluster, role, credentials, 4000, 10_000)
+        self._channel = open_channel(cluster, role, credentials, options(4000, 10_000))
         self.call = call(self._channel, "Watch", wire_pb2.Attach(version=VERSION))
 
     def on_end(self, action: Callable[[], object]) -> None:
