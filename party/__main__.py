@@ -55,7 +55,9 @@ def main() -> None:
         "--parent", type=int, help="print the port; exit with this process, and delete the cluster's folder"
     )
     args, stopping = parser.parse_args(), threading.Event()
-    logging.basicConfig(format=f"%(asctime)s party{args.role} %(message)s", level=logging.INFO)
+    # A local party writes to its user's terminal.
+    level = logging.WARNING if args.parent else logging.INFO
+    logging.basicConfig(format=f"%(asctime)s party{args.role} %(message)s", level=level)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: stopping.set())
     os.umask(0o077)
@@ -72,8 +74,8 @@ def main() -> None:
     print(port if args.parent else f"party{args.role} is listening on port {port}", flush=True)
     gc.freeze()
     while not stopping.is_set() and args.parent in (None, os.getppid()):
-        time.sleep(0.1)
         server.watch()
+        time.sleep(0.1)
     if stopping.is_set():
         server.drain()
     else:

@@ -25,7 +25,7 @@ def _watch(state: State, peer: int) -> None:
                 state.peers[peer] = True
         if state.peers[peer]:
             state.peers[peer] = False
-            log.warning("it has lost party%d", peer)
+            log.info("it has lost party%d", peer)
             for links, then in list(state.lines.items()):
                 links.cut(peer)
                 then()

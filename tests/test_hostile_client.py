@@ -194,8 +194,8 @@ class World:
             self.writes_a_job()
         return self.rng.choice(self.jobs[-2:])
 
-    def runs_a_job(self):
-        (_, digest, job), who = self.recent_job(), self.who()
+    def runs_a_job(self, chosen=None):
+        (_, digest, job), who = chosen or self.recent_job(), self.who()
         request = wire_pb2.Request(run_job=wire_pb2.RunJob(job=job, is_author=self.rng.random() < 0.5))
         self.attempt(who, [request] * 3, outputs=sum(who in r.receivers for r in job.results), digest=digest)
 
@@ -220,8 +220,11 @@ class World:
                 mt.approve_job(path, withdraw=digest in self.approved)
                 self.approved ^= {digest}
             self.expected = self.alices_files()
+            self.runs_a_job((path, digest, job))
 
     def alice_runs_a_job(self):
+        if self.rng.random() < 0.5:
+            self.writes_a_job()
         path, _, job = self.recent_job()
         self.stored_by_jobs |= {w.target.entry.name for w in job.writes if w.target.entry.owner == "alice"} - {"pay"}
         with self.alice.use(), suppress(*REFUSALS):
@@ -274,4 +277,4 @@ def test_no_one_gets_what_they_were_not_given(tmp_path):
 def test_the_search_finds_a_missing_safeguard(tmp_path, monkeypatch, safeguard, breach):
     faulty_parties.start_without(monkeypatch, safeguard)
     with pytest.raises(Breach, match=breach):
-        play(tmp_path, 0, 2000)
+        play(tmp_path, 0, 5000)
