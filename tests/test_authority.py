@@ -449,3 +449,17 @@ def test_approvals_and_outcomes_can_be_listed_and_ended_without_the_file(as_, cl
         command("job", "withdraw", digest[:12], *alice)
         with pytest.raises(mt.AccessError, match="has not approved"):
             mt.run_job("sum.job")
+
+
+def test_a_job_that_only_stores_draws_once_too(as_):
+    with as_("alice"):
+        mt.store("ids", np.arange(1000), users=["bob"])
+    with as_("bob"), mt.joint_job("draw.job") as job:
+        job.store("alice/drawn", mt.rtt_shuffle(mt.load("alice/ids")))
+    with as_("alice"):
+        draws = set()
+        for _ in range(2):
+            mt.run_job("draw.job")
+            draws.add(mt.load("drawn").reveal().tobytes())
+            mt.delete("drawn")
+    assert len(draws) == 1

@@ -5,12 +5,17 @@ alice/pay is 30, 50 and 41.5 with Bob as its user, and Alice has run the crafted
 """
 
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import mpctensor as mt
+from mpctensor.transport import wire_pb2
+from mpctensor.transport.versions import version_at
+from party import policy
 from tests.checks import assert_right
 from tests.models import normal, two_layers
 
@@ -108,3 +113,15 @@ def test_approvals_that_0_2_forged_or_got_with_a_misleading_review(second, clien
 def test_crafted_models_of_0_2(second, client, name):
     with second(client), pytest.raises(mt.AccessError, match="could give secrets away"):
         mt.run_model(name, {"x": np.zeros((1, 3))})
+
+
+@pytest.mark.parametrize(("owners", "was_hidden"), [(["alice"], True), (["alice", "bob"], False)])
+def test_an_old_approval_of_a_copy_that_a_job_put_under_its_owners_name(owners, was_hidden):
+    """The review of 0.2 warned of such an entry only if it held another's data too."""
+    approval = wire_pb2.Entry(version=version_at(1, "a"))
+    facts = SimpleNamespace(
+        current=lambda key: approval if key.name == "shows" else None, is_client=bool, revoked_at=lambda name: 0
+    )
+    copy = wire_pb2.Entry(key=wire_pb2.Key(owner="alice", name="copy"), origin="copies", tensors=[{"owners": owners}])
+    with pytest.raises(mt.AccessError, match="approve it again") if was_hidden else nullcontext():
+        policy.check_results(facts, "bob", "shows", policy.Lineage(frozenset(owners)), [copy])
