@@ -8,10 +8,10 @@ from threading import Lock
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from mpctensor.errors import PartyError
+from mpctensor.errors import AccessError, PartyError
 from mpctensor.protocol.party import Party
 from mpctensor.transport import wire_pb2
-from mpctensor.transport.copies import Copies, damage, disagreement, path_of, standing
+from mpctensor.transport.copies import Copies, damage, disagreement, label_of, path_of, standing
 from mpctensor.transport.links import Links
 from mpctensor.transport.streams import parse
 from mpctensor.transport.versions import just_after, version_at
@@ -135,6 +135,15 @@ class Entries:
             if copies == before:
                 raise problem
             before = copies
+
+    @contextmanager
+    def own_copy(self, entry: wire_pb2.Entry) -> Iterator[Found]:
+        """Of the write that stands under a held key. It can go even so, with its source. No step with the others."""
+        with self._store.opened(entry.key) as opened:
+            file = next((file for copy, file in opened if file and copy.entry.edition == entry.edition), None)
+            if file is None:
+                raise AccessError(f"{label_of(entry.key)} has just gone, as a source was replaced or deleted")
+            yield Found(file.entry, file)
 
     def shares(self, file: ShareFile | None) -> Iterator[Share]:
         assert file is not None

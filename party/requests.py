@@ -216,20 +216,20 @@ def _outcome(visit: Visit, work: Evaluation, job: wire_pb2.Job, digest: str) -> 
         visit.entries.confirm()
         if problem := disagreement(copies):
             raise problem
-        if is_new := standing(copies) is None:
+        if (kept := standing(copies)) is None:
             visit.check_quota([work.plan.types[position] for position in positions], [key])
             work.run(visit.p, results, writes)
             secrets, outcome = work.secrets(positions), wire_pb2.Entry(key=key, payer=visit.client)
             outcome.sources.extend(wire_pb2.Source(entry=source.entry, version=source.version) for source in read)
             _write(visit, outcome, secrets, None)
+        elif kept.deleted:
+            raise AccessError(f"the outcome of job {digest[:12]} has been discarded; write another job")
         else:
-            with visit.entries.found(key) as found:
-                if found.entry is None or found.entry.deleted:
-                    raise AccessError(f"the outcome of job {digest[:12]} has been discarded; write another job")
+            with visit.entries.own_copy(kept) as found:
                 secrets = list(visit.secrets_of(found))
     for position, secret in zip(positions, secrets, strict=True):
         secret.lineage = work.lineages[position]
-    return dict(zip(positions, secrets, strict=True)), is_new
+    return dict(zip(positions, secrets, strict=True)), kept is None
 
 
 def run_job(visit: Visit, request: wire_pb2.RunJob) -> Answer:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mpctensor.errors import AccessError, PartyError
+from mpctensor.errors import PartyError
 from mpctensor.protocol import recovery
 from mpctensor.protocol.evidence import EVIDENCE_BYTES
 from mpctensor.protocol.scheduler import Step
@@ -35,15 +35,10 @@ def _pattern(tensor: wire_pb2.Tensor) -> Share:
     return Share(value_of(tensor, zeros, zeros), Bits(no_evidence, no_evidence) if tensor.checked else None)
 
 
-def _read(visit: Visit, entry: wire_pb2.Entry, has_it: bool) -> tuple[wire_pb2.Entry | None, list[Share]]:
-    with visit.state.store.opened(entry.key) as opened:
-        file = next((file for copy, file in opened if has_it and file and copy.entry.edition == entry.edition), None)
-        if has_it and file is None:
-            raise AccessError(f"{label_of(entry.key)} has just been deleted")
-        if file is None:
-            return None, []
-        visit.reserve(2 * sum(share_bytes(type_of(tensor)) for tensor in file.entry.tensors))
-        return file.entry, list(visit.entries.shares(file))
+def _read(visit: Visit, entry: wire_pb2.Entry) -> tuple[wire_pb2.Entry | None, list[Share]]:
+    with visit.entries.own_copy(entry) as (header, file):
+        visit.reserve(2 * sum(share_bytes(type_of(tensor)) for tensor in (header.tensors if header else ())))
+        return header, list(visit.entries.shares(file))
 
 
 def _write_remasked(visit: Visit, entry: wire_pb2.Entry, shares: list[Share]) -> None:
@@ -58,7 +53,7 @@ def _refresh(visit: Visit, request: wire_pb2.Upkeep, copies: Copies) -> bool:
         raise problem
     if (entry := standing(copies)) is None or entry.deleted:
         return False
-    header, shares = _read(visit, entry, True)
+    header, shares = _read(visit, entry)
     header = visit.entries.header_from((0, 1), header)
     visit.entries.confirm(header)
     if shares:
@@ -77,7 +72,7 @@ def _repair(visit: Visit, request: wire_pb2.Upkeep, copies: Copies) -> bool:
     if len(roles) > 1 and (problem := disagreement(copies)):
         raise problem
     donors = [peer for peer in range(3) if peer != lost]
-    header, shares = _read(visit, entry, role != lost)
+    header, shares = (None, []) if role == lost else _read(visit, entry)
     is_outdated = any(copy.outdated and copy.entry.edition == entry.edition for copy in copies[donors[0]])
     for tensor, share in zip(header.tensors if header else (), shares, strict=True):
         tensor.checked = share.evidence is not None
