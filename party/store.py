@@ -258,11 +258,14 @@ class Store:
             self._index(key)
 
     def erase(self, deletion: wire_pb2.Entry) -> None:
-        """Write a deletion, which needs no one's agreement."""
-        try:
-            self.prepare(deletion, [])
-        except OSError:
-            # On a full disk, the shares must go first.
-            self._drop_older(deletion)
-            self.prepare(deletion, [])
-        self.commit(deletion)
+        """Write a deletion, which needs no one's agreement. Readers catch up on one too, at once or late."""
+        with self._lock:
+            if any(copy.committed and copy.entry.edition > deletion.edition for copy in self.copies(deletion.key)):
+                return
+            try:
+                self.prepare(deletion, [])
+            except OSError:
+                # On a full disk, the shares must go first.
+                self._drop_older(deletion)
+                self.prepare(deletion, [])
+            self.commit(deletion)

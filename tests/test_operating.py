@@ -17,8 +17,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 import mpctensor as mt
 from mpctensor import machine
+from mpctensor.transport import wire_pb2
 from mpctensor.transport.cluster import load_cluster
 from mpctensor.transport.setup import create_client, create_trial
+from mpctensor.transport.versions import version_at
 from party import metrics
 from party.store import Store
 from tests.served import Served, cli, free_ports, wait_until
@@ -364,3 +366,12 @@ def test_a_containers_limits(tmp_path, monkeypatch, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert (machine.cores(), machine.memory_bytes()) == (1, 1_000_000)
+
+
+def test_a_deletion_that_is_caught_up_on_late_hides_no_later_write(tmp_path):
+    store, key = Store(tmp_path, 0), wire_pb2.Key(owner="alice", name="x")
+    later = wire_pb2.Entry(key=key, edition=version_at(2, "a"))
+    store.prepare(later, [])
+    store.commit(later)
+    store.erase(wire_pb2.Entry(key=key, edition=version_at(1, "a"), deleted=True))
+    assert store.current(key) == later
